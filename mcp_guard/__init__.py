@@ -1,0 +1,28 @@
+"""An MCP proxy that caps tool results, keeps the rest retrievable, and checks call arguments.
+
+    one server:    client - relay(Guard) - upstream
+    several:       client - hub - relay(Guard) - upstream A
+                                - relay(Guard) - upstream B
+
+A transport turns bytes into messages (`wire`). The relay (`runtime`) hands each one to the Guard
+(`core`), which does no I/O: it asks `policy` what may pass, and returns actions for the relay to
+carry out. Originals of clipped results go to `retrieval`. A message that needs no change leaves
+as the bytes that came in.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mcp_guard.policy.library import clip_result, shrink_arguments, shrink_json
+
+__version__ = "0.1.0"
+__all__ = ["clip_result", "shrink_arguments", "shrink_json"]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that the command line can start a server before any heavy import.
+    if name in __all__:
+        from mcp_guard.policy import library
+
+        return getattr(library, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from mcp_guard.cli.main import main
+
+raise SystemExit(main())

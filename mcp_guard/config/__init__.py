@@ -1,0 +1,1 @@
+"""The settings, where they come from, and which apply to a tool."""

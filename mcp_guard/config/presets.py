@@ -1,0 +1,16 @@
+"""The cap at which a result reaches each client's model whole."""
+
+CLIENT_CAPS = {
+    "claude-code": 40_000,
+    "claude-desktop": 131_072,
+    "cline": 7_500,
+    "codex": 36_000,
+    "cursor": 36_000,
+    "gemini": 36_000,
+    "opencode": 48_000,
+    "vscode": 7_500,
+    "zed": 131_072,
+}
+
+PRESET_PREVIEW_BYTES = 8192
+"""With a preset and retrieval, a clipped result shows this much at most, from both ends."""

@@ -1,0 +1,1 @@
+"""The state of a connection: messages in, actions out. No I/O."""

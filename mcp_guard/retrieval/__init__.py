@@ -1,0 +1,1 @@
+"""The originals of clipped results, and the tool that reads them."""

@@ -1,0 +1,1 @@
+"""Where the parts are assembled, and the actions of the core carried out."""

@@ -1,0 +1,1 @@
+"""Ways to carry messages. Each is an Endpoint, and none holds policy."""

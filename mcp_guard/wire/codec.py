@@ -1,0 +1,102 @@
+"""The JSON codec. No other module imports a JSON library for messages.
+
+A `Raw` is a slice of a document that was checked but not decoded. Working on slices keeps every
+number exact, and costs nothing for the parts that nobody looks at.
+"""
+
+import io
+import re
+from typing import Any
+
+import msgspec
+import orjson
+from msgspec import Raw
+
+__all__ = ["Raw"]
+
+Json = bytes | Raw
+"""The text of one valid JSON value, with no white space around it."""
+
+Members = dict[str, Raw]
+
+UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
+"""What the readers here raise for text that is not JSON, or not of the shape asked for."""
+
+OBJECT, ARRAY, STRING = b'{["'
+
+members = msgspec.json.Decoder(Members).decode
+items = msgspec.json.Decoder(list[Raw]).decode
+objects = msgspec.json.Decoder(list[Members]).decode
+envelope = msgspec.json.Decoder(dict[str, Members | list[Raw] | str | int | float | bool | None]).decode
+dumps = msgspec.json.Encoder().encode
+
+loads = msgspec.json.Decoder().decode
+"""Integers stay exact, but decimals become doubles: for looking at a value."""
+
+loads_exact = msgspec.json.Decoder(float_hook=Raw).decode
+"""Decimals stay `Raw`: for a value that will be written again."""
+
+_CHUNK_BYTES = 1 << 18
+# Between two characters: at an escape that is not half of a pair, or well clear of any escape.
+_CHARACTER_START = re.compile(rb"(?<!\\)\\(?!u[dD][c-fC-F])|(?<=[^\\]{6})[^\x80-\xbf]")
+_NEEDLESS_ESCAPE = re.compile(rb"\\[u/]")
+
+
+def kind(value: Json) -> int:
+    """The first byte, to compare with OBJECT, ARRAY and STRING."""
+    return memoryview(value)[0]
+
+
+def get(parent: Members, key: str) -> Any:
+    """One member, decoded, or None."""
+    value = parent.get(key)
+    try:
+        return None if value is None else loads(value)
+    except UNREADABLE:  # a number past a double's range
+        return None
+
+
+def get_members(parent: Members, key: str) -> Members:
+    """The members of one member, or none if it is not an object."""
+    value = parent.get(key)
+    return members(value) if value is not None and kind(value) == OBJECT else {}
+
+
+def raw(value: object) -> Raw:
+    return Raw(dumps(value))
+
+
+def minify(document: Json) -> bytes:
+    """Check a document and drop the white space between its tokens."""
+    return msgspec.json.format(document, indent=-1)
+
+
+def compact(value: Json) -> bytes:
+    """The form in which a client shows a value: minified, with no escape that it can do without."""
+    if _NEEDLESS_ESCAPE.search(memoryview(value)):
+        try:
+            return dumps(loads_exact(value))
+        except msgspec.ValidationError:  # an integer of thousands of digits
+            pass
+    return minify(value)
+
+
+def quote(text: bytes) -> bytes:
+    """UTF-8 text as a JSON string."""
+    return orjson.dumps(text.decode())
+
+
+def unquote(string: Json) -> bytes:
+    """A JSON string as UTF-8 text. Done in chunks, as a `str` can take four bytes a character."""
+    if len(string) <= _CHUNK_BYTES:
+        whole: str = loads(string)
+        return whole.encode()
+    inside = memoryview(string)[1:-1]
+    text = io.BytesIO()
+    start = 0
+    while start < len(inside):
+        boundary = _CHARACTER_START.search(inside, start + _CHUNK_BYTES)
+        end = boundary.start() if boundary else len(inside)
+        text.write(loads(b"".join((b'"', inside[start:end], b'"'))).encode())
+        start = end
+    return text.getvalue()

@@ -1,0 +1,147 @@
+"""A JSON-RPC message: the bytes that came, and a view of them two levels deep.
+
+Messages are not changed in place. `raw` is what goes on the wire, so a message that is only
+looked at leaves exactly as it arrived.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import Members
+
+RequestId = str | int | float
+"""As keys of a dict these compare as the protocol wants: 1 equals 1.0, but not "1"."""
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+
+def as_id(value: object) -> RequestId | None:
+    return value if isinstance(value, str | int | float) and not isinstance(value, bool) else None
+
+
+class Message:
+    __slots__ = ("fields", "id", "mended", "method", "origin", "raw")
+
+    def __init__(self, raw: bytes, fields: dict[str, Any], *, mended: bool = False) -> None:
+        self.raw = raw
+        self.fields = fields
+        """The envelope. An object in it, such as `params` or `result`, is `Members`."""
+        self.mended = mended
+        """Whether `fields` shows a mended reading of what the sender wrote (see `mend`)."""
+        self.id: RequestId | None = fields.get("id")
+        self.method: str | None = fields.get("method")
+        self.origin: RequestId | None = None
+        """The request on whose stream this arrived, where the transport has such streams."""
+
+    @property
+    def is_request(self) -> bool:
+        return self.method is not None and self.id is not None
+
+    @property
+    def is_response(self) -> bool:
+        return self.method is None
+
+    @property
+    def params(self) -> Members:
+        return self._object("params")
+
+    @property
+    def result(self) -> Members:
+        return self._object("result")
+
+    @property
+    def error(self) -> Members:
+        return self._object("error")
+
+    @property
+    def is_error(self) -> bool:
+        return self.fields.get("error") is not None
+
+    @property
+    def meta(self) -> Members:
+        """The `_meta` of the params or of the result."""
+        return codec.get_members(self.result if self.is_response else self.params, "_meta")
+
+    def param(self, key: str) -> Any:
+        return codec.get(self.params, key)
+
+    def replace(self, **fields: object) -> "Message":
+        """A copy with other values for some keys of the envelope."""
+        copy = build({**self.fields, **fields})
+        copy.mended, copy.origin = self.mended, self.origin
+        return copy
+
+    def with_params(self, **params: object) -> "Message":
+        return self.replace(params={**self.params, **params})
+
+    def _object(self, key: str) -> Members:
+        value = self.fields.get(key)
+        return value if isinstance(value, dict) else {}
+
+    def __repr__(self) -> str:
+        return f"<Message id={self.id!r} method={self.method!r}, {len(self.raw)} bytes>"
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Stands where a message should have been: it was unreadable, too large, or never came."""
+
+    reason: str
+    """A clause that names the cause. It holds no payload and no secret."""
+    id: RequestId | None = None
+    """The request that the lost message made or answered, if that could be told."""
+    is_request: bool = False
+    code: int = INTERNAL_ERROR
+    may_have_run: bool = True
+    """False only when the request is known to have been turned away."""
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    raw: bytes
+    elements: tuple[Message | Failure, ...]
+
+    @classmethod
+    def of(cls, messages: list[Message]) -> "Batch":
+        return cls(b"[%b]" % b",".join(message.raw for message in messages), tuple(messages))
+
+
+Packet = Message | Batch
+"""What can be sent."""
+
+Received = Message | Batch | Failure
+
+
+def elements(received: Received) -> tuple[Message | Failure, ...]:
+    return received.elements if isinstance(received, Batch) else (received,)
+
+
+def build(fields: dict[str, Any]) -> Message:
+    raw = codec.dumps(fields)
+    return Message(raw, codec.envelope(raw))
+
+
+def request(request_id: RequestId, method: str, params: object = None) -> Message:
+    fields = {"jsonrpc": "2.0", "id": request_id, "method": method}
+    return build(fields if params is None else {**fields, "params": params})
+
+
+def notification(method: str, params: object = None) -> Message:
+    fields = {"jsonrpc": "2.0", "method": method}
+    return build(fields if params is None else {**fields, "params": params})
+
+
+def response(request_id: RequestId | None, result: object) -> Message:
+    return build({"jsonrpc": "2.0", "id": request_id, "result": result})
+
+
+def error_response(request_id: RequestId | None, code: int, text: str, data: object = None) -> Message:
+    error = {"code": code, "message": text}
+    return build(
+        {"jsonrpc": "2.0", "id": request_id, "error": error if data is None else {**error, "data": data}}
+    )

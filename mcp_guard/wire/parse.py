@@ -1,0 +1,90 @@
+"""Read one frame. Nothing here raises: what is not a message becomes a Failure.
+
+A Failure carries the frame's id where its first or last bytes show one, so that the request
+which waits for it can still be answered.
+"""
+
+import codecs
+import re
+
+from mcp_guard.wire import codec
+from mcp_guard.wire.mend import is_utf8, mend
+from mcp_guard.wire.message import INVALID_REQUEST, PARSE_ERROR, Batch, Failure, Message, Received, as_id
+
+EDGE_BYTES = 1024
+"""How much of each end of an unreadable frame is searched for its id."""
+
+_SCALAR = rb'(?:"(?:[^"\\]|\\.)*+"|[-+.\w]++)'
+_MEMBER = rb'\s*"\w+"\s*:\s*' + _SCALAR + rb"\s*"
+_FIRST_MEMBERS = re.compile(rb"\s*\{((?:" + _MEMBER + rb',)*)\s*(?:"(\w+)")?')
+_LAST_MEMBERS = re.compile(rb"((?:," + _MEMBER + rb")+)\}\s*\Z")
+_BATCH = re.compile(rb"\s*\[")
+
+
+def parse(frame: bytes) -> Received:
+    frame = frame.removeprefix(codecs.BOM_UTF8)
+    try:
+        if is_utf8(frame):
+            return _read(frame, frame)
+    except codec.UNREADABLE:
+        pass
+    try:
+        return _read(frame, mend(frame))
+    except codec.UNREADABLE:
+        return _failure("it is not valid JSON-RPC", PARSE_ERROR, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
+
+
+def oversized(head: bytes, tail: bytes, limit: int) -> Failure:
+    """The Failure for a frame that was discarded, of which only the two ends were kept."""
+    return _failure(f"it is larger than max_message_bytes ({limit})", INVALID_REQUEST, head, tail)
+
+
+def _read(frame: bytes, readable: bytes) -> Received:
+    if not _BATCH.match(readable):
+        return _message(frame, readable, mended=readable is not frame)
+    parts = [bytes(item) for item in codec.items(readable)]
+    if not parts:
+        return Failure("it is an empty batch", code=INVALID_REQUEST)
+    return Batch(frame, tuple(_message(part, part, mended=readable is not frame) for part in parts))
+
+
+def _message(frame: bytes, readable: bytes, *, mended: bool) -> Message | Failure:
+    if not readable.startswith(b"{") and not readable.lstrip().startswith(b"{"):
+        codec.minify(readable)  # tells JSON of the wrong kind from text that is not JSON
+        return Failure("it is not a JSON object", code=INVALID_REQUEST)
+    fields = codec.envelope(readable)
+    request_id = as_id(fields.get("id"))
+    versioned = fields.get("jsonrpc") == "2.0"
+    if "method" in fields:
+        valid = (
+            versioned and isinstance(fields["method"], str) and (request_id is not None or "id" not in fields)
+        )
+    elif request_id is None:
+        valid = versioned and fields.get("error") is not None and fields.get("id") is None
+    else:
+        valid = "result" in fields or fields.get("error") is not None
+    if valid:
+        return Message(frame, fields, mended=mended)
+    # A server's JSON log line may have an "id" too, and must not be taken for an answer.
+    is_request = "method" in fields
+    known_id = request_id if versioned or is_request else None
+    return Failure("it is not a JSON-RPC 2.0 message", known_id, is_request, INVALID_REQUEST)
+
+
+def _failure(reason: str, code: int, head: bytes, tail: bytes) -> Failure:
+    first = _FIRST_MEMBERS.match(head.removeprefix(codecs.BOM_UTF8))
+    if first is None:
+        return Failure(reason, code=code)
+    last = _LAST_MEMBERS.search(tail)
+    fields = {**_scalars(last[1] if last else b""), **_scalars(first[1])}
+    is_request = "method" in fields or first[2] in (b"method", b"params")
+    is_message = is_request or "jsonrpc" in fields or first[2] in (b"result", b"error")
+    return Failure(reason, as_id(fields.get("id")) if is_message else None, is_request, code)
+
+
+def _scalars(members: bytes) -> dict[str, object]:
+    try:
+        found: dict[str, object] = codec.loads(b"{%b}" % members.strip(b","))
+    except codec.UNREADABLE:
+        return {}
+    return found
