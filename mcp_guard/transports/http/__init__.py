@@ -1,0 +1,1 @@
+"""Streamable HTTP and SSE: `front` serves clients, and `upstream` reaches a remote server."""
