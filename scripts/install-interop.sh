@@ -1,0 +1,95 @@
+#!/bin/sh
+# Installs what `pytest -m interop` needs under .tools/, and links each program into .tools/bin.
+# What is already there is left alone. PYTHON names the interpreter for mcp-server-git's venv.
+set -eu
+
+GIT_SERVER=mcp-server-git==2026.10.19
+NODE_MAJOR=22
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+tools=$root/.tools
+mkdir -p "$tools/bin"
+PATH=$tools/bin:$PATH
+
+has() { command -v "$1" >/dev/null 2>&1; }
+say() { echo "install-interop: $*" >&2; }
+fail() { say "$@" && exit 1; }
+
+# link FOLDER PROGRAM...
+link() {
+    folder=$1
+    shift
+    for program; do ln -sf "$folder/$program" "$tools/bin/$program"; done
+    hash -r
+}
+
+# from_conda NAME SPEC PROGRAM...
+from_conda() {
+    has micromamba || return 1
+    say "installing $2 from conda-forge"
+    prefix=$tools/$1
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" || return 1
+    shift 2
+    link "$prefix/bin" "$@"
+}
+
+# Unpacks a package and those of its dependencies that the system lacks, so that it needs no root
+# and starts no service. from_debian PACKAGE PROGRAM
+from_debian() {
+    has apt-get || return 1
+    say "unpacking Debian's $1"
+    prefix=$tools/debian
+    mkdir -p "$prefix/lists/partial" "$prefix/cache/archives/partial"
+    apt_get update && apt_get install --download-only --reinstall --no-install-recommends "$1" || return 1
+    for package in "$prefix"/cache/archives/*.deb; do dpkg --extract "$package" "$prefix/root" || return 1; done
+    libraries=$(find "$prefix/root" -name '*.so*' -exec dirname {} \; | sort -u | paste -sd: -)
+    rm -f "$tools/bin/$2"
+    printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$@"\n' "$libraries" "$prefix/root/usr/bin/$2" >"$tools/bin/$2"
+    chmod +x "$tools/bin/$2"
+}
+
+apt_get() {
+    apt-get -qq -o Debug::NoLocking=1 -o Dir::State::Lists="$prefix/lists" -o Dir::Cache="$prefix/cache" "$@"
+}
+
+node_from_npm() {
+    has npm || return 1
+    say "installing Node $NODE_MAJOR from npm"
+    npm install --prefix "$tools/node" --no-package-lock --no-audit --no-fund --loglevel=error "node@$NODE_MAJOR" &&
+        link "$tools/node/node_modules/node/bin" node
+}
+
+node_is_usable() {
+    has npm && node -e "process.exit(parseInt(process.versions.node) < $NODE_MAJOR ? 1 : 0)" 2>/dev/null
+}
+
+has git || fail "git is needed. Install it and run this again."
+
+if ! node_is_usable; then
+    from_conda node "nodejs>=$NODE_MAJOR" node npm || node_from_npm || true
+    node_is_usable || fail "Node $NODE_MAJOR or later is needed, with npm. Install it, or micromamba, and run this again."
+fi
+
+if ! has redis-server; then
+    from_conda redis redis-server redis-server || from_debian redis-server redis-server ||
+        fail "redis-server is needed. Install it, or micromamba, and run this again."
+fi
+
+# Each stamp is written last, so that an install that was interrupted is done again.
+if ! cmp -s "$root/tests/interop/package.json" "$tools/npm/installed"; then
+    say "installing the npm packages"
+    mkdir -p "$tools/npm"
+    cp "$root/tests/interop/package.json" "$tools/npm/"
+    npm install --prefix "$tools/npm" --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel=error
+    link "$tools/npm/node_modules/.bin" conformance mcp-server-everything mcp-server-filesystem
+    cp "$tools/npm/package.json" "$tools/npm/installed"
+fi
+
+if [ "$(cat "$tools/git/installed" 2>/dev/null)" != "$GIT_SERVER" ]; then
+    say "installing $GIT_SERVER"
+    "${PYTHON:-python3}" -m venv --clear "$tools/git"
+    "$tools/git/bin/pip" install --quiet --disable-pip-version-check "$GIT_SERVER"
+    link "$tools/git/bin" mcp-server-git
+    echo "$GIT_SERVER" >"$tools/git/installed"
+fi
