@@ -1,2 +1,12 @@
+from collections.abc import Iterable
+
+
 class ConfigError(Exception):
     """Bad usage or a bad config: one line that names the cause, and exit code 2."""
+
+
+def nearest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | None:
+    """The known word that `word` is probably a slip for."""
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word.lower()[:100], list(known), 1, likeness)), None)

@@ -1,37 +1,51 @@
 """Every setting, declared once. The config keys, flags and variables are made from these models."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from mcp_guard.config import values
 
 MIN_RESULT_BYTES = 1024
 DEFAULT_RESULT_BYTES = 131_072
+
+SIZE = BeforeValidator(values.size)
+_ANY_CASE = BeforeValidator(values.word)
+_Count = Annotated[int, BeforeValidator(values.number)]
+_Seconds = Annotated[float, Field(le=10**9, allow_inf_nan=False), BeforeValidator(values.number)]
+_Words = Annotated[tuple[str, ...], BeforeValidator(values.words)]
 
 
 class ToolSettings(BaseModel):
     """What can be set for each tool."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    max_tool_result_bytes: int = Field(
+    max_tool_result_bytes: Annotated[int, SIZE] = Field(
         default=DEFAULT_RESULT_BYTES, ge=MIN_RESULT_BYTES, description="the cap on a result, notice included"
     )
-    preview_bytes: int | None = Field(
+    preview_bytes: Annotated[int | None, SIZE] = Field(
         default=None, ge=MIN_RESULT_BYTES, description="how much to show of a result that is over the cap"
     )
-    keep: Literal["head", "tail", "ends"] = Field(
+    keep: Annotated[Literal["head", "tail", "ends"], _ANY_CASE] = Field(
         default="head", description="which part of plain text to show"
     )
-    retain: bool = Field(default=True, description="keep originals for the retrieval tool")
+    retain: Annotated[bool, _ANY_CASE] = Field(
+        default=True, description="keep originals for the retrieval tool"
+    )
     # A model cannot have a field named `validate`.
-    validation: Literal["repair", "strict", "off"] = Field(
+    validation: Annotated[Literal["repair", "strict", "off"], _ANY_CASE] = Field(
         default="repair", alias="validate", description="how to check arguments against the tool's schema"
     )
-    max_argument_bytes: int = Field(default=1 << 20, ge=256, description="the cap on a call's arguments")
-    oversized_arguments: Literal["auto", "shrink", "reject"] = Field(
+    max_argument_bytes: Annotated[int, SIZE] = Field(
+        default=1 << 20, ge=256, description="the cap on a call's arguments"
+    )
+    oversized_arguments: Annotated[Literal["auto", "shrink", "reject"], _ANY_CASE] = Field(
         default="auto", description="what to do with arguments over their cap"
     )
-    hidden: bool = Field(default=False, description="neither list the tool nor let it be called")
+    hidden: Annotated[bool, _ANY_CASE] = Field(
+        default=False, description="neither list the tool nor let it be called"
+    )
 
     @property
     def preview(self) -> int:
@@ -39,28 +53,54 @@ class ToolSettings(BaseModel):
 
 
 class Settings(ToolSettings):
-    """What can be set for a server, or for the guard as a whole."""
+    """What can be set for a server, or for the guard as a whole. `repr=False` marks a secret."""
 
-    client: str | None = Field(default=None, description="use the cap and preview that suit this client")
-    name: str | None = Field(
-        default=None, description="ends the retrieval tool's name, and picks a server table"
+    client: Annotated[str, AfterValidator(values.client)] | None = Field(
+        default=None, description="use the cap and preview that suit this client"
     )
-    max_message_bytes: int = Field(
+    name: str | None = Field(
+        default=None, min_length=1, description="ends the retrieval tool's name, and picks a server table"
+    )
+    max_message_bytes: Annotated[int, SIZE] = Field(
         default=256 << 20, ge=1024, description="the limit on one message, either way"
     )
-    events: str | None = Field(default=None, description="a JSON Lines file that gets one record a call")
-    store: str | None = Field(default=None, description="a redis:// URL, in place of private temporary files")
-    store_max_bytes: int = Field(default=512 << 20, ge=1, description="the most that the store holds")
-    store_ttl_seconds: float = Field(default=86_400, gt=0, description="how long an original is kept")
-    auth_token: str | None = Field(
+    events: Annotated[str, AfterValidator(values.path)] | None = Field(
+        default=None, description="a JSON Lines file that gets one record a call"
+    )
+    store: Annotated[str, AfterValidator(values.redis_url)] | None = Field(
+        default=None, repr=False, description="a redis:// URL, in place of private temporary files"
+    )
+    store_max_bytes: Annotated[int, SIZE] = Field(
+        default=512 << 20, ge=1, description="the most that the store holds"
+    )
+    store_ttl_seconds: _Seconds = Field(default=86_400, gt=0, description="how long an original is kept")
+    auth_token: Annotated[str, AfterValidator(values.token)] | None = Field(
         default=None, repr=False, description="the bearer token that --listen demands"
     )
-    allowed_hosts: tuple[str, ...] = Field(default=(), description="more Host values that --listen accepts")
-    allowed_origins: tuple[str, ...] = Field(
-        default=(), description="more Origin values that --listen accepts"
-    )
-    max_sessions: int = Field(default=100, ge=1, description="the most sessions that --listen keeps open")
-    session_idle_seconds: float = Field(default=1800, gt=0, description="when an unused session expires")
-    shutdown_seconds: float = Field(
+    allowed_hosts: _Words = Field(default=(), description="more Host values that --listen accepts")
+    allowed_origins: _Words = Field(default=(), description="more Origin values that --listen accepts")
+    max_sessions: _Count = Field(default=100, ge=1, description="the most sessions that --listen keeps open")
+    session_idle_seconds: _Seconds = Field(default=1800, gt=0, description="when an unused session expires")
+    shutdown_seconds: _Seconds = Field(
         default=10, ge=0, description="how long --listen lets calls finish on SIGTERM"
     )
+
+
+FIELD_NAMES = {field.alias or name: name for name, field in Settings.model_fields.items()}
+FIELDS = {key: Settings.model_fields[name] for key, name in FIELD_NAMES.items()}
+"""Every setting, by the key that users write."""
+
+TOOL_KEYS = tuple(key for key, name in FIELD_NAMES.items() if name in ToolSettings.model_fields)
+SERVER_KEYS = (*TOOL_KEYS, "client", "max_message_bytes")
+"""What may differ between servers behind one guard."""
+LISTEN_KEYS = (
+    "auth_token",
+    "allowed_hosts",
+    "allowed_origins",
+    "max_sessions",
+    "session_idle_seconds",
+    "shutdown_seconds",
+)
+GENERAL_KEYS = tuple(key for key in FIELDS if key != "hidden")
+"""What a variable or the top of a file may set."""
+FLAG_KEYS = tuple(key for key in GENERAL_KEYS if key != "auth_token")

@@ -1,0 +1,122 @@
+"""The options that `run`, `call` and `check` share: the upstream, and one flag for each setting."""
+
+import argparse
+import os
+import re
+from typing import Any, Literal, get_args, get_origin
+
+from mcp_guard.cli.early import split_command
+from mcp_guard.cli.parser import Parser
+from mcp_guard.config.errors import ConfigError, nearest
+from mcp_guard.config.layers import variable_name
+from mcp_guard.config.load import load
+from mcp_guard.config.model import Config
+from mcp_guard.config.presets import CLIENT_CAPS
+from mcp_guard.config.remotes import checked_header, checked_transport, checked_url
+from mcp_guard.config.settings import FIELDS, FLAG_KEYS, SIZE
+from mcp_guard.config.table import Table
+from mcp_guard.config.targets import Remote
+
+_METAVARS = {"client": "NAME", "events": "FILE", "store": "URL"}
+
+
+def add_options(parser: Parser) -> None:
+    upstream = parser.add_argument_group("upstream", "One of `-- COMMAND [ARG...]`, --url and --config.")
+    upstream.add_argument("--url", help="a server on Streamable HTTP or SSE")
+    upstream.add_argument("--header", action="append", metavar="'K: V'", help="a header for --url")
+    upstream.add_argument(
+        "--header-env", action="append", metavar="K=VARIABLE", help="a header whose value is in a variable"
+    )
+    upstream.add_argument("--transport", metavar="http|sse", help="default: try http, then sse")
+    upstream.add_argument(
+        "--config", metavar="FILE", help="a TOML file of settings and servers, or a client's own config"
+    )
+    settings = parser.add_argument_group(
+        "settings", "Each is also a variable (MCP_GUARD_KEEP) and a config key. A SIZE may be 128KB or 1MiB."
+    )
+    for key in FLAG_KEYS:
+        settings.add_argument(_flag(key), help=_help(key), **_form(key))
+
+
+def read_options(parser: Parser, argv: list[str]) -> tuple[argparse.Namespace, Config]:
+    own, command = split_command(argv)
+    options, unknown = parser.parse_known_intermixed_args(own)
+    if unknown:
+        parser.error(_why_unknown(parser, unknown[0]))
+    remote = _remote(options)
+    if remote and command is not None:
+        parser.error("give either --url or `-- COMMAND`, not both")
+    if not remote and command is None and options.config is None:
+        parser.error("no server to guard: give `-- COMMAND`, --url URL or --config FILE")
+    flags = Table({key: value for key in FLAG_KEYS if (value := getattr(options, key)) is not None}, _flag)
+    listening = getattr(options, "listen", None) is not None
+    return options, load(flags, options.config, remote or command, listening=listening)
+
+
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def _form(key: str) -> dict[str, Any]:
+    field = FIELDS[key]
+    if field.annotation is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if get_origin(field.annotation) is tuple:
+        return {"action": "append", "metavar": "A,B"}
+    if get_origin(field.annotation) is Literal:
+        return {"metavar": "|".join(get_args(field.annotation))}
+    if SIZE in field.metadata:
+        return {"metavar": "SIZE"}
+    return {"metavar": "N" if field.annotation in (int, float) else _METAVARS.get(key)}
+
+
+def _help(key: str) -> str:
+    field = FIELDS[key]
+    if key == "client":
+        return f"{field.description}: {', '.join(CLIENT_CAPS)}"
+    return f"{field.description}" + (f" (default: {str(field.default).lower()})" if field.default else "")
+
+
+def _why_unknown(parser: Parser, argument: str) -> str:
+    """Only a flag's name is shown: any other word may be a piece of a secret."""
+    flag = argument.partition("=")[0]
+    if not re.fullmatch(r"--[\w-]+|-\w", flag):
+        return "an argument stands alone: put `--` before the server's command, and quote values with spaces"
+    if flag == "--auth-token":
+        return f"a token on a command line is visible to other users: set {variable_name('auth_token')}"
+    if meant := nearest(flag, re.findall(r"--[a-z][a-z-]+", parser.format_help())):
+        return f"unknown flag {flag}: did you mean {meant}?"
+    return f"unknown flag {flag}: the server's own flags go after `--`"
+
+
+def _remote(options: argparse.Namespace) -> Remote | None:
+    if options.url is None:
+        for key in ("header", "header_env", "transport"):
+            if getattr(options, key) is not None:
+                raise ConfigError(f"{_flag(key)} needs --url")
+        return None
+    headers: dict[str, str] = {}
+    for header in options.header or ():
+        name, colon, value = header.partition(":")
+        if not colon:
+            raise ConfigError("--header should be 'Name: value', with a colon")
+        headers |= checked_header(name, value, "--header")
+    for header in options.header_env or ():
+        headers |= _header_from_variable(header)
+    transport = checked_transport(options.transport, "--transport")
+    return Remote(checked_url(options.url, "--url"), headers, transport)
+
+
+def _header_from_variable(argument: str) -> dict[str, str]:
+    name, _, variable = argument.partition("=")
+    if not re.fullmatch(r"[A-Za-z_]\w*", variable):
+        raise ConfigError("--header-env should be Name=VARIABLE: the variable's name, with no `$`")
+    value = os.environ.get(variable, "")
+    header = checked_header(name, value, "--header-env")
+    if not value.strip():
+        # After a shell has expanded `Name=$TOKEN`, the "variable" is the token itself.
+        shown = (
+            f"the variable {variable}" if re.fullmatch(r"[A-Z_]+\d?[A-Z_]*\d*", variable) else "its variable"
+        )
+        raise ConfigError(f"--header-env {name} needs {shown}, which is unset or empty")
+    return header

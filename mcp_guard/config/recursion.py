@@ -1,0 +1,34 @@
+"""A config must not start a guard that reads the same config, which would start another, without end."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from mcp_guard.config.errors import ConfigError
+from mcp_guard.config.names import fingerprint
+from mcp_guard.config.targets import Command
+
+MARKER = "MCPGUARD_ANCESTORS"
+"""Lists the files whose servers are being run above this process. Not MCP_GUARD_*, so it is handed down."""
+
+
+def marker_for(path: str) -> Mapping[str, str]:
+    """The variable for the servers of this file. It gives away a guard that is started through a script."""
+    ancestors, own = os.environ.get(MARKER, "").split(), fingerprint([os.path.realpath(path)])
+    if own in ancestors:
+        raise ConfigError(f"{path} has a server that starts mcp-guard on this same file: remove that server")
+    return {MARKER: " ".join([*ancestors, own])}
+
+
+def runs_this_file(command: Command, path: str) -> bool:
+    """Whether the command plainly is `mcp-guard run --config PATH`, with no upstream of its own."""
+    if "run" not in command.argv:
+        return False
+    start = len(command.argv) - command.argv[::-1].index("run")
+    if not any(re.search("mcp[-_]guard", word) for word in command.argv[:start]):
+        return False
+    words = [part for word in command.argv[start:] for part in word.split("=", 1)]
+    if "--" in words or "--url" in words or "--config" not in words[:-1]:
+        return False
+    given = os.path.join(command.cwd or "", os.path.expanduser(words[words.index("--config") + 1]))
+    return os.path.realpath(given) == os.path.realpath(path)

@@ -1,0 +1,60 @@
+"""The URL and headers of a server. Either may hold a secret, so no error here shows a value."""
+
+import re
+from collections.abc import Mapping
+from typing import get_args
+from urllib.parse import urlsplit
+
+from mcp_guard.config.commands import COMMAND_KEYS, optional_text, refuse_keys, texts
+from mcp_guard.config.errors import ConfigError
+from mcp_guard.config.table import Table
+from mcp_guard.config.targets import Remote, Transport
+
+
+def checked_url(url: str, place: str) -> str:
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable():
+        raise ConfigError(f"{place} should be an http:// or https:// URL, such as https://example.com/mcp")
+    return url
+
+
+def checked_header(name: str, value: str, place: str) -> dict[str, str]:
+    name, value = name.strip(), value.strip()
+    if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
+        raise ConfigError(f"{place} has a bad header name: use letters, digits and hyphens, as in X-Api-Key")
+    if not re.fullmatch(r"[\t -~]*", value):
+        raise ConfigError(f"{place} has a bad value for {name}: it should be one line of printable ASCII")
+    return {name: value}
+
+
+def checked_transport(text: str | None, place: str) -> Transport | None:
+    if text is None:
+        return None
+    choices: tuple[Transport, ...] = get_args(Transport)
+    for choice in choices:
+        if choice == text.strip().lower():
+            return choice
+    raise ConfigError(f"{place} should be 'http' (Streamable HTTP) or 'sse'")
+
+
+def completed(remote: Remote, table: Table) -> Remote:
+    """`remote` with the headers and transport of its table, which beat those of flags."""
+    refuse_keys(table, COMMAND_KEYS, "is for a server with a command, and this one has a URL")
+    headers = dict(remote.headers)
+    for name, value in texts(table.table("headers")).items():
+        headers |= checked_header(name, value, table.place("headers"))
+    transport = checked_transport(optional_text(table, "transport"), table.place("transport"))
+    return Remote(remote.url, _last_of_each(headers), transport or remote.transport)
+
+
+def listed_remote(table: Table) -> Remote:
+    return completed(Remote(checked_url(optional_text(table, "url") or "", table.place("url"))), table)
+
+
+def _last_of_each(headers: Mapping[str, str]) -> dict[str, str]:
+    return dict({name.lower(): (name, value) for name, value in headers.items()}.values())
