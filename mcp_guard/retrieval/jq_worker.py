@@ -1,0 +1,109 @@
+"""The process that runs one jq program.
+
+In: a line of JSON that holds the job, then the document. Out: a line of JSON that holds one page of
+the output, a refusal, or neither if the document is not JSON. So the guard never holds more than a page.
+"""
+
+import io
+import json
+import math
+import os
+import re
+import sys
+from typing import Any
+
+import jq
+
+from mcp_guard.retrieval.part import Part
+from mcp_guard.retrieval.ranges import Page, find_start, read_range
+from mcp_guard.retrieval.refusal import Refusal
+from mcp_guard.system import die_with_parent, limit_resources
+
+MAX_OUTPUT_BYTES = 128 << 20
+
+_ERROR_CHARACTERS = 200
+_PLACE = re.compile(r" at <top-level>, line \d+(, column \d+)?:?$")
+_WITHHELD = (
+    'def modulemeta: error("modules are not available");'
+    'def input: error("input is not available: use inputs, which gives every value");'
+)
+
+
+def main() -> None:
+    os.environ.clear()
+    job = json.loads(sys.stdin.buffer.readline())
+    die_with_parent(job["parent"])
+    # The guard keeps the time. The limit on CPU time is for a worker that has lost its guard.
+    limit_resources(job["memory_bytes"], math.ceil(job["seconds"]) + 1)
+    answer = _answer(job, sys.stdin.buffer.read().decode())
+    sys.stdout.buffer.write(json.dumps(answer).encode() + b"\n")
+    sys.stdout.buffer.flush()
+    os._exit(0)  # freeing a large document takes time, and serves nobody
+
+
+def _answer(job: dict[str, Any], document: str) -> dict[str, object]:
+    try:
+        return {"page": _page(job, _run(job["jq"], document))}
+    except Refusal as refusal:
+        return {"refusal": str(refusal)}
+    except ValueError as error:
+        # jq reads as it runs, so on a log that opens with a number, the program is the first to fail.
+        if not _is_json(document):
+            return {}
+        return {"refusal": f"jq failed: {_brief(error)}. To see the shape, try keys, or .[0] on a list."}
+
+
+def _page(job: dict[str, Any], output: Part) -> Page:
+    start = find_start(output, job["offset"], job["line"])
+    return read_range(output, start, job["limit"], whole_lines=True)
+
+
+def _run(program: str, document: str) -> Part:
+    try:
+        compiled = _compile("", program)
+    except ValueError as error:
+        raise Refusal(
+            f"Bad jq program: {_brief(error)}. Give only the filter, with no options, import or include."
+        ) from None
+    if _calls_inputs(program):
+        # The library has no `inputs` of its own. This one is that of `jq -n`.
+        values = _compile(". as $values | def inputs: $values[]; null |", program).input_text(
+            document, slurp=True
+        )
+    else:
+        values = compiled.input_text(document)
+    output = io.BytesIO()
+    for value in values:
+        output.write(b"\n" + value.encode() if output.tell() else value.encode())
+        if output.tell() > MAX_OUTPUT_BYTES:
+            raise Refusal(f"The output of jq is over {MAX_OUTPUT_BYTES >> 20} MiB. Select less.")
+    return Part.of(output.getvalue())
+
+
+def _compile(prelude: str, program: str) -> Any:
+    # In brackets, `import` and `include` are syntax errors. `tojson` keeps numbers away from Python's
+    # floats. The blank line ends a comment, even one that ends in a backslash.
+    return jq.compile(f"{_WITHHELD} {prelude} ({program}\n\n) | tojson")
+
+
+def _calls_inputs(program: str) -> bool:
+    """The compiler tells a call from a key or a string: it checks only the functions that are called."""
+    try:
+        _compile("def inputs: $undefined;", program)
+    except ValueError:
+        return True
+    return False
+
+
+def _is_json(document: str) -> bool:
+    try:
+        jq.compile("empty").input_text(document).all()
+    except ValueError:
+        return False
+    return True
+
+
+def _brief(error: ValueError) -> str:
+    """The first line, without a place in the wrapped program, and short: it can quote a whole value."""
+    message = _PLACE.sub("", str(error)[:1000].partition("\n")[0].removeprefix("jq: error: "))
+    return message if len(message) <= _ERROR_CHARACTERS else message[:_ERROR_CHARACTERS] + "…"

@@ -1,0 +1,90 @@
+"""The arguments of one call, checked. Models quote numbers, and fill unused arguments with null or ""."""
+
+import re
+from typing import NamedTuple
+
+from mcp_guard.retrieval.refusal import Refusal
+from mcp_guard.wire import codec
+
+DEFAULT_LIMIT = 16_384
+
+_WHOLE_NUMBER = re.compile(r"\s*([-+]?[0-9]{1,30})(?:\.0+)?\s*")
+
+
+class Query(NamedTuple):
+    id: str
+    offset: int | None
+    line: int | None
+    limit: int
+    grep: str | None
+    context: int
+    jq: str | None
+    part: str | int | None
+
+
+def parse_query(arguments: bytes) -> Query:
+    given = _given(arguments)
+    if unknown := given.keys() - Query._fields:
+        raise Refusal(f'There is no argument "{min(unknown)[:40]}". Use: {", ".join(Query._fields)}.')
+    query = Query(
+        id=(_string(given, "id") or "").strip(),
+        offset=_number(given, "offset"),
+        line=_number(given, "line"),
+        limit=_number(given, "limit", least=1) or DEFAULT_LIMIT,
+        grep=_string(given, "grep"),
+        context=_number(given, "context", least=0) or 0,
+        jq=_string(given, "jq"),
+        part=_part(given),
+    )
+    if not query.id:
+        raise Refusal('"id" is missing. Copy it from the notice of the clipped result.')
+    if query.offset is not None and query.line is not None:
+        raise Refusal('Give "offset" or "line", not both.')
+    if query.line == 0:
+        raise Refusal('"line" counts from 1, or from -1 for the last line.')
+    if query.grep and query.jq:
+        raise Refusal('Give "grep" or "jq", not both. To search within jq, use select(test("...")).')
+    if query.context and not query.grep:
+        raise Refusal('"context" goes with "grep". Leave it out, and use "limit" to read more.')
+    return query
+
+
+def _given(arguments: bytes) -> dict[str, object]:
+    try:
+        given = codec.loads(arguments or b"{}")
+        if isinstance(given, str):
+            given = codec.loads(given)
+    except codec.UNREADABLE:
+        given = None
+    if not isinstance(given, dict):
+        raise Refusal('The arguments must be a JSON object, with the "id" from the notice.')
+    return {name: value for name, value in given.items() if value not in (None, "")}
+
+
+def _string(given: dict[str, object], name: str) -> str | None:
+    value = given.get(name)
+    if value is not None and type(value) not in (str, int):
+        raise Refusal(f'"{name}" must be a string.')
+    return None if value is None else str(value)
+
+
+def _number(given: dict[str, object], name: str, least: int | None = None) -> int | None:
+    if name not in given:
+        return None
+    found = _WHOLE_NUMBER.fullmatch(str(given[name]))
+    if found is None:
+        raise Refusal(f'"{name}" must be a whole number.')
+    if least is not None and int(found[1]) < least:
+        raise Refusal(f'"{name}" must be at least {least}, or left out.')
+    return int(found[1])
+
+
+def _part(given: dict[str, object]) -> str | int | None:
+    if "part" not in given:
+        return None
+    name = str(given["part"]).strip().lower()
+    if name in ("text", "structured"):
+        return name
+    if found := _WHOLE_NUMBER.fullmatch(name):
+        return int(found[1])
+    raise Refusal('"part" must be "text", "structured" or the number of a block.')
