@@ -1,0 +1,86 @@
+"""A client's own config, as the server tables of ours."""
+
+import json
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from mcp_guard.config.clients.entry import Entry, Unsuited
+from mcp_guard.config.clients.file import ClientFile, is_json, parse, read_text
+from mcp_guard.config.clients.guard_line import read_guard_line
+from mcp_guard.config.clients.unwrapping import unwrapped
+from mcp_guard.config.clients.variables import translate
+from mcp_guard.config.documents.layout import Table
+from mcp_guard.config.errors import ConfigError
+
+
+def read_servers(path: Path) -> dict[str, dict[str, object]] | None:
+    """None for TOML that is not Codex's. No server in the answer runs the guard on a config again."""
+    file = _client_file(path)
+    if file is None:
+        return None
+    # A project's servers come later than the user's, and so win, as they do in Claude Code.
+    here = [entry for entry in file.entries() if not entry.project or Path(entry.project) == Path.cwd()]
+    servers = {}
+    for name, entry in {entry.name: entry for entry in here}.items():
+        try:
+            if entry.enabled and (bare := _without_guard(entry)) and (table := _table(bare, path)):
+                servers[name] = table
+        except Unsuited as reason:
+            raise ConfigError(f"{path}: server {name!r}: {reason}") from None
+    return servers
+
+
+def _client_file(path: Path) -> ClientFile | None:
+    text = read_text(path)
+    if is_json(path, text):
+        return parse(path, text)
+    if "mcp_servers" not in text:
+        return None
+    file = parse(path, text)
+    return file if "mcp_servers" in file.document.value else None
+
+
+def _without_guard(entry: Entry) -> Entry | None:
+    while line := read_guard_line(entry.argv or []):
+        if line.separable and (line.command or line.value("--url")):
+            entry = replace(entry, table=unwrapped(entry, line))
+        else:
+            return None if line.separable or line.values("--config") else entry
+    return entry
+
+
+def _table(entry: Entry, path: Path) -> Table | None:
+    def ours(value: object) -> str:
+        if isinstance(value, dict | list) or value is None:
+            raise Unsuited("a list, a table or null stands where text belongs")
+        text = json.dumps(value) if isinstance(value, bool) else str(value)
+        return translate(text, entry.client.variables, path)
+
+    def all_ours(key: str) -> dict[str, str]:
+        return {name: ours(value) for name, value in entry.mapping(key).items() if value is not None}
+
+    table: Table
+    if argv := entry.argv:
+        if entry.launch.get("envFile"):
+            raise Unsuited("only the client reads `envFile`; name the variables in `env` in its place")
+        table = {
+            "command": ours(argv[0]),
+            "args": [ours(word) for word in argv[1:]],
+            "env": all_ours(entry.client.env_key),
+            "cwd": ours(entry.launch.get("cwd") or ""),
+        }
+    elif entry.url:
+        headers = all_ours(entry.client.headers_key) | _codex_headers(entry)
+        table = {"url": ours(entry.url), "headers": headers, "transport": entry.transport}
+    else:
+        logging.getLogger("mcp_guard").warning("%s: %r has no command or URL: left out", path, entry.name)
+        return None
+    return {key: value for key, value in table.items() if value}
+
+
+def _codex_headers(entry: Entry) -> dict[str, str]:
+    headers = {name: f"${{{variable}}}" for name, variable in entry.mapping("env_http_headers").items()}
+    if variable := entry.launch.get("bearer_token_env_var"):
+        headers["Authorization"] = f"Bearer ${{{variable}}}"
+    return headers

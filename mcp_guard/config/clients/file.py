@@ -1,0 +1,85 @@
+"""A client's config file: whose it is, and the server entries in it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from mcp_guard.config.clients.entry import Entry
+from mcp_guard.config.clients.table import ANY_CLIENT, CLIENTS, Client
+from mcp_guard.config.documents.jsonc import JsonDocument
+from mcp_guard.config.documents.layout import Document, KeyPath, Table
+from mcp_guard.config.documents.toml import TomlDocument
+from mcp_guard.config.errors import ConfigError
+
+MAX_FILE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class ClientFile:
+    path: Path
+    document: Document
+    client: Client
+
+    def entries(self) -> Iterator[Entry]:
+        """With those of each project, in Claude Code's own file."""
+        root = self.document.value
+        projects = [("projects", folder) for folder in table_at(root, ("projects",))]
+        for scope in [(), *projects]:
+            section = (*scope, *self.client.section)
+            for name, table in table_at(root, section).items():
+                if isinstance(table, dict):
+                    yield Entry(self.client, (*section, name), table)
+
+
+def read_text(path: Path) -> str:
+    """With its line ends and its byte order mark as they are."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise ConfigError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB for a config")
+        return data.decode()
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}, line {line}: the file is not UTF-8; save it as UTF-8") from None
+
+
+def is_json(path: Path, text: str) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in (".json", ".jsonc") or (suffix != ".toml" and text.lstrip("\ufeff \t\r\n")[:1] in "{/")
+
+
+def parse(path: Path, text: str, hint: Client | None = None) -> ClientFile:
+    kind, label = (JsonDocument, "JSON") if is_json(path, text) else (TomlDocument, "TOML")
+    try:
+        document = kind(text)
+    except ValueError as error:
+        raise ConfigError(f"{path} is not valid {label}: {error}") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply") from None
+    client = CLIENTS["codex"] if kind is TomlDocument else _whose(path, document.value, hint)
+    if not isinstance(document.value.get(client.section[0], {}), dict | None):
+        raise ConfigError(f"{path}: `{client.section[0]}` must hold the servers by name")
+    return ClientFile(path, document, client)
+
+
+def table_at(table: Table, path: KeyPath) -> Table:
+    """Empty if there is none."""
+    for key in path:
+        inner = table.get(key)
+        table = inner if isinstance(inner, dict) else {}
+    return table
+
+
+def _whose(path: Path, root: Table, hint: Client | None) -> Client:
+    """By the user's word, else by the file's place, else by its keys."""
+    if hint and table_at(root, hint.section):
+        return hint
+    place = PurePath(path.absolute().as_posix().lower())
+    for client in CLIENTS.values():
+        if any(map(place.match, (*client.project_files, *client.telling_names))):
+            return client
+    by_key = (ANY_CLIENT, CLIENTS["zed"], CLIENTS["vscode"], CLIENTS["opencode"])
+    return next((client for client in by_key if table_at(root, client.section)), hint or ANY_CLIENT)

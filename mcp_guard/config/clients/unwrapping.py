@@ -1,0 +1,75 @@
+"""What a guarded entry is without the guard."""
+
+import json
+import re
+
+from mcp_guard.config.clients.entry import Entry, Unsuited
+from mcp_guard.config.clients.guard_line import GuardLine
+from mcp_guard.config.documents.layout import Table
+
+ORIGINAL_KEYS = "MCP_REMOTE_ORIGINAL_KEYS"
+"""The variable in which a converted URL entry lists the keys that its flags cannot express."""
+
+_BEARER_VARIABLE = re.compile(r"Bearer \$\{(\w+)\}")
+
+
+def unwrapped(entry: Entry, line: GuardLine) -> Table:
+    if not line.separable:
+        raise Unsuited(f"the guard runs inside `{line.launcher[0]}`, so take it out by hand")
+    if line.command:
+        return entry.with_argv(line.command)
+    if url := line.value("--url"):
+        return entry.with_launch(_as_remote(entry, line, url))
+    raise Unsuited("it runs the guard on a config file, not on one server")
+
+
+def _as_remote(entry: Entry, line: GuardLine, url: str) -> Table:
+    client, transport = entry.client, line.value("--transport")
+    replaced = ("command", "args", "env_vars", client.env_key)
+    launch = {key: value for key, value in entry.launch.items() if key not in replaced}
+    if "type" in launch:
+        launch["type"] = "sse" if transport == "sse" and client.name != "opencode" else client.http_type
+    typed_by_key = client.name == "gemini" and transport == "http" and "type" not in launch
+    launch["httpUrl" if typed_by_key else "url"] = url
+
+    env = dict(entry.mapping(client.env_key))
+    original_keys = _original_keys(env.pop(ORIGINAL_KEYS, "{}"))
+    launch |= _headers(entry, line, env)
+    if env and client.name == "codex":
+        raise Unsuited(f"Codex refuses `env` beside `url`, so remove {', '.join(env)} first")
+    if env:
+        launch[client.env_key] = env
+    for key, value in original_keys.items():
+        if value is None:
+            launch.pop(key, None)
+        else:
+            launch[key] = value
+    return launch
+
+
+def _headers(entry: Entry, line: GuardLine, env: Table) -> Table:
+    """The entry's keys for them. The variables that held them are taken out of `env`."""
+    client, keys = entry.client, Table()
+    for option in line.values("--header-env"):
+        name, _, variable = option.partition("=")
+        if variable in env:
+            keys.setdefault(client.headers_key, {})[name] = env.pop(variable)
+        elif client.name == "codex":
+            keys.setdefault("env_http_headers", {})[name] = variable
+        else:
+            raise Unsuited(f"the header {name} comes from {variable}, which the entry does not set")
+    for option in line.values("--header"):
+        name, _, value = (part.strip() for part in option.partition(":"))
+        bearer = _BEARER_VARIABLE.fullmatch(value)
+        if client.name == "codex" and name == "Authorization" and bearer:
+            keys["bearer_token_env_var"] = bearer[1]
+        else:
+            keys.setdefault(client.headers_key, {})[name] = value
+    return keys
+
+
+def _original_keys(text: object) -> Table:
+    try:
+        return dict(json.loads(str(text)))
+    except (TypeError, ValueError):
+        raise Unsuited(f"{ORIGINAL_KEYS} does not hold a JSON object") from None

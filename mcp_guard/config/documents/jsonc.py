@@ -1,0 +1,43 @@
+"""JSON as editors allow it: with comments, trailing commas and a byte order mark."""
+
+import json
+import re
+from functools import cached_property
+
+from mcp_guard.config.documents.layout import Document, Node, Span
+
+# What is left open still matches, so that no text is scanned twice. The JSON parser then refuses it.
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
+_COMMENT = r"//[^\r\n]*|/\*.*?\*/"
+_COMMENTS = re.compile(rf"{_STRING}|({_COMMENT}|\A\ufeff)|/\*.*", re.DOTALL)
+_TRAILING_COMMAS = re.compile(rf"{_STRING}|[\[{{]\s*,|(,)(?=\s*[\]}}])", re.DOTALL)
+_NOT_LINE_END = re.compile(r"[^\n]")
+_DECODER = json.JSONDecoder()
+
+
+def _blank(match: re.Match[str]) -> str:
+    return _NOT_LINE_END.sub(" ", match[1]) if match[1] else match[0]
+
+
+class JsonDocument(Document):
+    GAP = re.compile(rf"(?:[\s\ufeff]+|{_COMMENT})*", re.DOTALL)
+    TOKEN = re.compile(rf"(?P<comment>{_COMMENT})|(?P<string>{_STRING})|(?P<word>[\w.+-]+)|\S", re.DOTALL)
+    ASSIGN = ": "
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        # Spaces take the place of what plain JSON lacks, so that positions hold in both texts.
+        self._plain = _TRAILING_COMMAS.sub(_blank, _COMMENTS.sub(_blank, text))
+        self.value = _DECODER.decode(self._plain) if self._plain.strip() else {}
+        if not isinstance(self.value, dict):
+            raise ValueError("the top level must be an object")
+
+    @cached_property
+    def root(self) -> Node:
+        return Node(value=Span(self.skip_gap(0), len(self.text)))
+
+    def decode(self, token: str) -> str:
+        return str(json.loads(token))
+
+    def value_end(self, start: int) -> int:
+        return _DECODER.raw_decode(self._plain, start)[1]
