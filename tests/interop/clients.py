@@ -26,6 +26,10 @@ class TypeScriptClient(SteppedClient):
         self._process.stdin.flush()
         return self._read_answer()
 
+    def start_call(self, tool, /, **arguments):
+        self.request("tools/call", {"name": tool, "arguments": arguments}, progress=True, detach=True)
+        return lambda: self.request("cancel")
+
     def call_as_task(self, tool, /, **arguments):
         """For ts1. Reports `taskCreated` and `taskStatus` events on the way."""
         return self.request("tools/call", {"name": tool, "arguments": arguments}, task=True)

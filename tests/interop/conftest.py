@@ -1,7 +1,10 @@
-"""The commands of the third-party servers that scripts/install-interop.sh installs."""
+"""The third-party servers and clients that scripts/install-interop.sh installs."""
+
+from functools import partial
 
 import pytest
 
+from tests.interop import clients
 from tests.interop.programs import program
 
 
@@ -19,3 +22,9 @@ def everything_server():
 @pytest.fixture(scope="session")
 def git_server():
     return [program("mcp-server-git")]
+
+
+@pytest.fixture(scope="module", params=clients.EVERY_CLIENT)
+def connect(request):
+    """Each real client in turn, as a function of a command or a URL."""
+    return partial(clients.connect, request.param)

@@ -1,4 +1,6 @@
+import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -9,3 +11,17 @@ def program(name):
         f"{name} is not on PATH. `make interop` installs it in .tools/bin and puts that on PATH.",
         pytrace=False,
     )
+
+
+def git(folder, *arguments):
+    """Run git without the developer's own identity, hooks or signing."""
+    identity = ["-c", "user.name=tests", "-c", "user.email=tests@example.com"]
+    environment = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    command = [program("git"), *identity, *arguments]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
+
+
+def commit_all(folder):
+    git(folder, "init", "--quiet")
+    git(folder, "add", ".")
+    git(folder, "commit", "--quiet", "--message", "Add everything")

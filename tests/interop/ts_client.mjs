@@ -70,38 +70,32 @@ async function connect() {
   client.removeNotificationHandler("notifications/progress");
   client.fallbackNotificationHandler = async (notification) => report(notification);
   const transport = openTransport();
+  // Version 1 tells the revision to its transport only.
+  let revision;
+  const tell = transport.setProtocolVersion?.bind(transport);
+  transport.setProtocolVersion = (agreed) => ((revision = agreed), tell?.(agreed));
   await client.connect(transport);
   return {
-    revision: client.getNegotiatedProtocolVersion?.() ?? null,
+    revision: client.getNegotiatedProtocolVersion?.() ?? revision,
     serverInfo: client.getServerVersion(),
     capabilities: client.getServerCapabilities(),
     instructions: client.getInstructions() ?? null,
   };
 }
 
-async function callAndCancel(params) {
-  const controller = new AbortController();
-  const usual = client.fallbackNotificationHandler;
-  client.fallbackNotificationHandler = async (notification) => {
-    report(notification);
-    if (notification.method === "notifications/progress") controller.abort("no longer needed");
-  };
-  try {
-    return await callTool(params, { signal: controller.signal });
-  } catch (error) {
-    if (!controller.signal.aborted) throw error;
-    return null;
-  } finally {
-    client.fallbackNotificationHandler = usual;
-  }
-}
+let detached;
 
-function call({ params, progress, cancel, task }) {
+function call({ params, progress, detach, task }) {
   if (progress) params._meta = { progressToken: "interop" };
-  return (task ? callAsTask : cancel ? callAndCancel : callTool)(params);
+  if (!detach) return task ? callAsTask(params) : callTool(params);
+  const { signal } = (detached = new AbortController());
+  callTool(params, { signal }).catch((error) => {
+    if (!signal.aborted) throw error;
+  });
 }
 
 const methods = {
+  cancel: () => detached.abort("no longer needed"),
   "completion/complete": (params) => client.complete(params),
   "logging/setLevel": (params) => client.setLoggingLevel(params.level),
   "notifications/roots/list_changed": () => client.sendRootsListChanged(),

@@ -1,11 +1,11 @@
 """Real SDK clients behind one blocking interface, so that a scenario is written once for all of them."""
 
+import json
 import os
 import queue
 import warnings
 from contextlib import ExitStack, contextmanager
 
-import anyio
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.sse import sse_client
@@ -31,7 +31,7 @@ class RequestFailed(Exception):
 
 
 class SteppedClient:
-    """Results are plain JSON values. A subclass gives `greeting`, `request` and `_next_event`."""
+    """Results are plain JSON. A subclass gives `greeting`, `request`, `start_call` and `_next_event`."""
 
     def __init__(self):
         self._events = []
@@ -45,19 +45,22 @@ class SteppedClient:
     def call_with_progress(self, tool, /, **arguments):
         return self.request("tools/call", {"name": tool, "arguments": arguments}, progress=True)
 
-    def call_and_cancel(self, tool, /, **arguments):
-        """Cancel at the first progress. None, unless the result came first."""
-        return self.request("tools/call", {"name": tool, "arguments": arguments}, progress=True, cancel=True)
-
-    def wait_for(self, method, count=1):
-        """The params of the first `count` notifications or requests of a kind that the server sent."""
-        while len(found := [event["params"] for event in self._events if event["method"] == method]) < count:
+    def wait_for(self, method, holding=""):
+        """Take the first notification or request of this kind that holds a text, and give its params."""
+        while True:
+            for event in self._events:
+                if event["method"] == method and holding in json.dumps(event["params"]):
+                    self._events.remove(event)
+                    return event["params"]
             self._events.append(self._next_event())
-        return found[:count]
 
 
 def plain(model):
     return model and model.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+async def ignore(*_):
+    """Asks for progress, which arrives with the other notifications."""
 
 
 class PythonClient(SteppedClient):
@@ -72,7 +75,6 @@ class PythonClient(SteppedClient):
             elicitation_callback=self._answer("elicitation/create", types.ElicitResult),
             list_roots_callback=self._answer("roots/list", types.ListRootsResult),
             message_handler=self._notice,
-            log_level="debug",
         )
 
     @property
@@ -84,17 +86,27 @@ class PythonClient(SteppedClient):
             "instructions": self.sdk.instructions,
         }
 
-    def request(self, method, params=None, **options):
+    def request(self, method, params=None, progress=False):
         try:
             with warnings.catch_warnings(action="ignore"):  # the SDK deprecates the older era's methods
-                return plain(self._portal.call(self._send, method, params or {}, options))
+                return plain(self._portal.call(self._send, method, params or {}, progress))
         except MCPError as error:
             raise RequestFailed(error.code, error.message) from error
+        except RuntimeError as error:  # a result that breaks its tool's output schema
+            raise RequestFailed(None, str(error)) from error
 
-    async def _send(self, method, params, options):
+    def start_call(self, tool, /, **arguments):
+        """Leave a call running, with progress. Gives the function that cancels it."""
+        params = {"name": tool, "arguments": arguments}
+        return self._portal.start_task_soon(self._send, "tools/call", params, True).cancel
+
+    async def _send(self, method, params, progress):
         sdk = self.sdk
         if method == "tools/call":
-            return await self._call(params, **options)
+            name, arguments, meta = params["name"], params["arguments"], params.get("_meta")
+            return await sdk.call_tool(
+                name, arguments, meta=meta, progress_callback=ignore if progress else None
+            )
         return await {
             "completion/complete": lambda ref, argument: sdk.complete(types.PromptReference(**ref), argument),
             "logging/setLevel": sdk.set_logging_level,
@@ -108,14 +120,6 @@ class PythonClient(SteppedClient):
             "resources/templates/list": sdk.list_resource_templates,
             "tools/list": sdk.list_tools,
         }[method](**params)
-
-    async def _call(self, params, progress=False, cancel=False):
-        async def on_progress(*_):
-            if cancel:
-                scope.cancel()
-
-        with anyio.CancelScope() as scope:
-            return await self.sdk.call_tool(**params, progress_callback=on_progress if progress else None)
 
     def _answer(self, method, result_type):
         async def callback(_context, params=None):
