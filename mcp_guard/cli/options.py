@@ -12,10 +12,11 @@ from mcp_guard.config.layers import variable_name
 from mcp_guard.config.load import load
 from mcp_guard.config.model import Config
 from mcp_guard.config.presets import CLIENT_CAPS
-from mcp_guard.config.remotes import checked_header, checked_transport, checked_url
+from mcp_guard.config.remotes import checked_header, checked_transport, checked_url, last_of_each
 from mcp_guard.config.settings import FIELDS, FLAG_KEYS, SIZE
 from mcp_guard.config.table import Table
 from mcp_guard.config.targets import Remote
+from mcp_guard.config.variables import expand
 
 _METAVARS = {"client": "NAME", "events": "FILE", "store": "URL"}
 
@@ -23,7 +24,9 @@ _METAVARS = {"client": "NAME", "events": "FILE", "store": "URL"}
 def add_options(parser: Parser) -> None:
     upstream = parser.add_argument_group("upstream", "One of `-- COMMAND [ARG...]`, --url and --config.")
     upstream.add_argument("--url", help="a server on Streamable HTTP or SSE")
-    upstream.add_argument("--header", action="append", metavar="'K: V'", help="a header for --url")
+    upstream.add_argument(
+        "--header", action="append", metavar="'K: V'", help="a header for --url; V may hold ${VARIABLE}"
+    )
     upstream.add_argument(
         "--header-env", action="append", metavar="K=VARIABLE", help="a header whose value is in a variable"
     )
@@ -32,7 +35,8 @@ def add_options(parser: Parser) -> None:
         "--config", metavar="FILE", help="a TOML file of settings and servers, or a client's own config"
     )
     settings = parser.add_argument_group(
-        "settings", "Each is also a variable (MCP_GUARD_KEEP) and a config key. A SIZE may be 128KB or 1MiB."
+        "settings",
+        "Each is also a variable (MCP_GUARD_KEEP) and a config key (keep).\nA SIZE may be 128KB or 1MiB.",
     )
     for key in FLAG_KEYS:
         settings.add_argument(_flag(key), help=_help(key), **_form(key))
@@ -95,28 +99,26 @@ def _remote(options: argparse.Namespace) -> Remote | None:
             if getattr(options, key) is not None:
                 raise ConfigError(f"{_flag(key)} needs --url")
         return None
-    headers: dict[str, str] = {}
-    for header in options.header or ():
-        name, colon, value = header.partition(":")
-        if not colon:
-            raise ConfigError("--header should be 'Name: value', with a colon")
-        headers |= checked_header(name, value, "--header")
-    for header in options.header_env or ():
-        headers |= _header_from_variable(header)
+    headers = [*map(_header, options.header or ()), *map(_header_from_variable, options.header_env or ())]
     transport = checked_transport(options.transport, "--transport")
-    return Remote(checked_url(options.url, "--url"), headers, transport)
+    return Remote(checked_url(options.url, "--url"), last_of_each(headers), transport)
 
 
-def _header_from_variable(argument: str) -> dict[str, str]:
+def _header(argument: str) -> tuple[str, str]:
+    name, colon, value = argument.partition(":")
+    if not colon:
+        raise ConfigError("--header should be 'Name: value', with a colon")
+    return checked_header(name, expand(value, "--header"), "--header")
+
+
+def _header_from_variable(argument: str) -> tuple[str, str]:
     name, _, variable = argument.partition("=")
     if not re.fullmatch(r"[A-Za-z_]\w*", variable):
         raise ConfigError("--header-env should be Name=VARIABLE: the variable's name, with no `$`")
-    value = os.environ.get(variable, "")
-    header = checked_header(name, value, "--header-env")
-    if not value.strip():
-        # After a shell has expanded `Name=$TOKEN`, the "variable" is the token itself.
-        shown = (
-            f"the variable {variable}" if re.fullmatch(r"[A-Z_]+\d?[A-Z_]*\d*", variable) else "its variable"
-        )
-        raise ConfigError(f"--header-env {name} needs {shown}, which is unset or empty")
-    return header
+    name, value = checked_header(name, os.environ.get(variable, ""), "--header-env")
+    if not value:
+        # Once a shell has expanded `Name=$TOKEN`, what stands for the variable is the token itself.
+        like_a_name = variable.isupper() and max(map(len, variable.split("_"))) < 16
+        shown = f"the variable {variable}" if like_a_name else "a variable"
+        raise ConfigError(f"--header-env {name} names {shown}, which is unset or empty")
+    return name, value

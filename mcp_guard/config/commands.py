@@ -8,7 +8,7 @@ from mcp_guard.config.file import ConfigFile
 from mcp_guard.config.names import default_name
 from mcp_guard.config.table import Table
 from mcp_guard.config.targets import Command
-from mcp_guard.config.variables import PREFIX, child_environment, expand
+from mcp_guard.config.variables import PREFIX, child_environment, expand, references
 
 COMMAND_KEYS = ("command", "args", "env", "cwd")
 REMOTE_KEYS = ("url", "headers", "transport")
@@ -65,10 +65,11 @@ def _command(argv: Sequence[str], table: Table, file: ConfigFile, name: str) -> 
     added = texts(table.table("env"))
     if any(not variable or "=" in variable or "\0" in variable for variable in added):
         raise table.error("env", 'has a key that cannot name a variable: write { NAME = "value" }')
+    own_variables = references(file.servers[name].values) if name in file.servers else set()
     folder = optional_text(table, "cwd")
     return Command(
         (os.path.expanduser(argv[0]), *argv[1:]),
-        child_environment(file, name, added),
+        child_environment(file.server_variables - own_variables, added),
         os.path.expanduser(folder) if folder else None,
     )
 

@@ -1,25 +1,35 @@
 """Find and parse the config file: our own TOML, or a client's config."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.table import Table, as_key
+from mcp_guard.config.variables import references
+
+_HINTS = {
+    "\u00a0": "retype the no-break space on that line",
+    r"=\s*[\u2018-\u201d]": "use straight quotes",
+    r'"[A-Za-z]:\\[^\\]': "put a path with backslashes in single quotes",
+    r"""=\s*(?!true|false|\d+\s*$)[^\s"'\[{]""": "put text, and a size with a unit, in quotes",
+}
 
 
 class ConfigFile(NamedTuple):
     path: str
     top: Table
     servers: Mapping[str, Table]
-    of_a_client: bool
+    server_variables: set[str]
+    """Those that only server tables refer to."""
 
 
 def default_path() -> str:
-    # The folder that platformdirs gives, without its import before the child can start.
+    # Not through platformdirs, whose import would hold up the start of every child.
     if sys.platform == "win32":
-        usual = "~/AppData/Local"
+        usual = os.environ.get("APPDATA", "~/AppData/Roaming")
     elif sys.platform == "darwin":
         usual = "~/Library/Application Support"
     else:
@@ -35,28 +45,34 @@ def read_file(path: str | None) -> ConfigFile:
         if not os.path.exists(path):
             return _config_file(path, {})
     path = os.path.expanduser(path)
+    text = _read_text(path)
+    import tomllib  # Most runs have no file.
+
     try:
-        document = _parse_toml(path)
+        document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         if file := _read_as_a_clients(path):
             return file
-        if path.lower().endswith((".json", ".jsonc")):
-            raise ConfigError(f"{path} has no list of servers, such as mcpServers") from None
-        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}{_hint(text, str(error))}") from None
     # Codex's config is TOML too.
     return ("mcp_servers" in document and _read_as_a_clients(path)) or _config_file(path, document)
 
 
-def _parse_toml(path: str) -> dict[str, object]:
-    import tomllib
-
+def _read_text(path: str) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(file.read())
+            return file.read()
     except OSError as error:
         raise ConfigError(f"cannot read the config file {path!r}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+
+
+def _hint(text: str, error: str) -> str:
+    """What to write instead, for the usual slips. The line itself may hold a secret, and is not shown."""
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    return next((f": {hint}" for slip, hint in _HINTS.items() if re.search(slip, line)), "")
 
 
 def _read_as_a_clients(path: str) -> ConfigFile | None:
@@ -65,9 +81,10 @@ def _read_as_a_clients(path: str) -> ConfigFile | None:
     from mcp_guard.config.client_files import read_servers
 
     servers = read_servers(Path(path))
-    return None if servers is None else _config_file(path, {"servers": servers}, of_a_client=True)
+    return None if servers is None else _config_file(path, {"servers": servers})
 
 
-def _config_file(path: str, document: Mapping[str, object], *, of_a_client: bool = False) -> ConfigFile:
+def _config_file(path: str, document: Mapping[str, object]) -> ConfigFile:
     top = Table(document, lambda key: f"{path}: {as_key(key)}")
-    return ConfigFile(path, top, top.tables("servers"), of_a_client)
+    server_variables = references(document.get("servers")) - references({**document, "servers": None})
+    return ConfigFile(path, top, top.tables("servers"), server_variables)

@@ -71,10 +71,9 @@ def _listed_targets(file: ConfigFile) -> dict[str, Target]:
             targets[key] = listed_remote(table)
             continue
         command = listed_command(file, key)
-        if not recursion.runs_this_file(command, file.path):
-            targets[key] = command._replace(env={**command.env, **marker})
-        elif not file.of_a_client:  # There, it is just the entry by which the client started us.
+        if recursion.runs_this_file(command, file.path):
             raise listing.error(key, "starts mcp-guard on this same file: remove that server")
+        targets[key] = command._replace(env={**command.env, **marker})
     if not targets:
         raise ConfigError(f"{file.path} has no server to run: add one, or give `-- COMMAND` or --url")
     return targets

@@ -19,7 +19,8 @@ def default_name(words: Iterable[str]) -> str:
 
 
 def retrieval_tool_name(name: str) -> str:
-    suffix = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if suffix != name or len(suffix) > _LONGEST_SUFFIX:
-        suffix = f"{suffix[: _LONGEST_SUFFIX - 7]}-{fingerprint([name])[:6]}"
+    if len(name) <= _LONGEST_SUFFIX and re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        return f"read_clipped_{name}"
+    readable = "-".join(re.findall(r"[A-Za-z0-9]+", name))[: _LONGEST_SUFFIX - 7]
+    suffix = f"{readable.rstrip('-')}-{fingerprint([name])[:6]}".lstrip("-")
     return f"read_clipped_{suffix}"

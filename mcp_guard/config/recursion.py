@@ -1,9 +1,9 @@
 """A config must not start a guard that reads the same config, which would start another, without end."""
 
 import os
-import re
 from collections.abc import Mapping
 
+from mcp_guard.config.clients.guard_line import read_guard_line
 from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.names import fingerprint
 from mcp_guard.config.targets import Command
@@ -22,13 +22,8 @@ def marker_for(path: str) -> Mapping[str, str]:
 
 def runs_this_file(command: Command, path: str) -> bool:
     """Whether the command plainly is `mcp-guard run --config PATH`, with no upstream of its own."""
-    if "run" not in command.argv:
+    line = read_guard_line(list(command.argv))
+    if not line or not line.separable or line.command or line.value("--url"):
         return False
-    start = len(command.argv) - command.argv[::-1].index("run")
-    if not any(re.search("mcp[-_]guard", word) for word in command.argv[:start]):
-        return False
-    words = [part for word in command.argv[start:] for part in word.split("=", 1)]
-    if "--" in words or "--url" in words or "--config" not in words[:-1]:
-        return False
-    given = os.path.join(command.cwd or "", os.path.expanduser(words[words.index("--config") + 1]))
+    given = os.path.join(command.cwd or "", os.path.expanduser(line.value("--config") or ""))
     return os.path.realpath(given) == os.path.realpath(path)

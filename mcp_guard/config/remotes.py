@@ -1,7 +1,7 @@
 """The URL and headers of a server. Either may hold a secret, so no error here shows a value."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import get_args
 from urllib.parse import urlsplit
 
@@ -15,7 +15,12 @@ def checked_url(url: str, place: str) -> str:
     url = url.strip()
     try:
         parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        valid = (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and " " not in parts.netloc
+        )
     except ValueError:
         valid = False
     if not valid or not url.isprintable():
@@ -23,13 +28,13 @@ def checked_url(url: str, place: str) -> str:
     return url
 
 
-def checked_header(name: str, value: str, place: str) -> dict[str, str]:
+def checked_header(name: str, value: str, place: str) -> tuple[str, str]:
     name, value = name.strip(), value.strip()
     if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
         raise ConfigError(f"{place} has a bad header name: use letters, digits and hyphens, as in X-Api-Key")
     if not re.fullmatch(r"[\t -~]*", value):
         raise ConfigError(f"{place} has a bad value for {name}: it should be one line of printable ASCII")
-    return {name: value}
+    return name, value
 
 
 def checked_transport(text: str | None, place: str) -> Transport | None:
@@ -45,16 +50,16 @@ def checked_transport(text: str | None, place: str) -> Transport | None:
 def completed(remote: Remote, table: Table) -> Remote:
     """`remote` with the headers and transport of its table, which beat those of flags."""
     refuse_keys(table, COMMAND_KEYS, "is for a server with a command, and this one has a URL")
-    headers = dict(remote.headers)
-    for name, value in texts(table.table("headers")).items():
-        headers |= checked_header(name, value, table.place("headers"))
+    own = [
+        checked_header(*header, table.place("headers")) for header in texts(table.table("headers")).items()
+    ]
     transport = checked_transport(optional_text(table, "transport"), table.place("transport"))
-    return Remote(remote.url, _last_of_each(headers), transport or remote.transport)
+    return Remote(remote.url, last_of_each([*remote.headers.items(), *own]), transport or remote.transport)
 
 
 def listed_remote(table: Table) -> Remote:
     return completed(Remote(checked_url(optional_text(table, "url") or "", table.place("url"))), table)
 
 
-def _last_of_each(headers: Mapping[str, str]) -> dict[str, str]:
-    return dict({name.lower(): (name, value) for name, value in headers.items()}.values())
+def last_of_each(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return dict({name.lower(): (name, value) for name, value in headers}.values())

@@ -12,7 +12,7 @@ _SIZE = r"([0-9][0-9_]{0,19})(?:\.([0-9]{1,9}))?\s*([kmg]i?b|b)?"
 def size(value: object) -> int | None:
     if value is None or type(value) is int:
         return value
-    if found := re.fullmatch(_SIZE, str(value).strip().lower()):
+    if isinstance(value, str | float) and (found := re.fullmatch(_SIZE, str(value).strip().lower())):
         whole, fraction, unit = found[1].replace("_", ""), found[2] or "", _UNITS[found[3] or "b"]
         # Without a unit, 40.000 may well mean forty thousand.
         if unit > 1 or fraction in ("", "0"):
@@ -36,7 +36,7 @@ def words(value: object) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str) for item in items):
         raise ValueError("should be a list of strings")
-    return tuple(part for item in items for part in item.replace(",", " ").split())
+    return tuple(",".join(map(str, items)).replace(",", " ").split())
 
 
 def client(name: str) -> str:

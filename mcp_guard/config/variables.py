@@ -3,10 +3,9 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from mcp_guard.config.errors import ConfigError
-from mcp_guard.config.file import ConfigFile
 
 PREFIX = "MCP_GUARD_"
 
@@ -37,11 +36,22 @@ def expand(text: str, place: str) -> str:
     return re.sub(_REFERENCE, value_of, text)
 
 
-def child_environment(file: ConfigFile, server: str, added: Mapping[str, str]) -> dict[str, str]:
-    """All of ours and `added`, but for our settings and for what only other servers' tables refer to."""
-    others = {key: table.values for key, table in file.servers.items()}
-    own = [others.pop(server, {}), {**file.top.values, "servers": {}}]
-    withheld = set(_references(others)) - set(_references(own))
+def references(value: object) -> set[str]:
+    """The variables that a value refers to, at any depth."""
+    names, pending = set(), [value]
+    while pending:
+        match pending.pop():
+            case str(text):
+                names |= {found["name"] for found in re.finditer(_REFERENCE, text) if found["name"]}
+            case dict(table):
+                pending += table.values()
+            case list(items):
+                pending += items
+    return set(map(_canonical, names))
+
+
+def child_environment(withheld: Collection[str], added: Mapping[str, str]) -> dict[str, str]:
+    """Our environment less `withheld`, plus `added`, and never our own settings."""
     environment = {
         name: value
         for name, value in os.environ.items()
@@ -49,14 +59,6 @@ def child_environment(file: ConfigFile, server: str, added: Mapping[str, str]) -
     }
     environment.update((_canonical(name), value) for name, value in added.items())
     return {name: value for name, value in environment.items() if not name.startswith(PREFIX)}
-
-
-def _references(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield from (_canonical(found["name"]) for found in re.finditer(_REFERENCE, value) if found["name"])
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _references(inner)
 
 
 def _canonical(name: str) -> str:
