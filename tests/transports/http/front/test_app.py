@@ -1,0 +1,121 @@
+import asyncio
+import json
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.support.http_client import INITIALIZE, all_messages, messages, notification, request, stateless
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "arguments", "status"),
+    [
+        ("GET", "/", {}, 404),
+        ("PUT", "/mcp", {}, 405),
+        ("GET", "/mcp/", {}, 405),
+        ("DELETE", "/mcp", {}, 405),
+        ("POST", "/sse", {"json": request(1)}, 405),
+        ("POST", "/mcp", {"json": request(1)}, 400),
+        ("POST", "/mcp", {"json": request(1), "headers": {"mcp-session-id": "unknown"}}, 404),
+        ("POST", "/mcp", {"json": request(1), "headers": {"content-type": "text/plain"}}, 415),
+        ("POST", "/mcp", {"content": b""}, 400),
+        ("POST", "/messages", {"json": request(1)}, 400),
+        ("POST", "/messages?session_id=unknown", {"json": request(1)}, 404),
+    ],
+)
+async def test_a_wrong_request_gets_its_status_and_starts_nothing(front, method, path, arguments, status):
+    response = await front.http.request(method, path, **arguments)
+    assert response.status_code == status
+    assert response.json()["error"]["message"].startswith("mcp-guard: ")
+    assert front.upstreams.empty()
+
+
+async def test_an_unknown_revision_in_a_session_gets_400(front):
+    session, _ = await front.session()
+    headers = {**session, "mcp-protocol-version": "1999-01-01"}
+    assert (await front.http.post("/mcp", json=request(1), headers=headers)).status_code == 400
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("size", [2000, 3_000_000])
+async def test_a_body_over_the_limit_gets_413_with_its_id(start, chunked, size):
+    body = json.dumps(request(9, "x", {"data": "x" * size})).encode()
+
+    async def pieces():
+        yield body
+
+    response = await start(max_message_bytes=1024).http.post("/mcp", content=pieces() if chunked else body)
+    assert (response.status_code, response.json()["id"]) == (413, 9)
+    assert "max_message_bytes (1024)" in response.json()["error"]["message"]
+
+
+async def test_a_body_that_is_declared_too_large_is_not_waited_for(front):
+    reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(front.server.url).port)
+    writer.write(
+        b"POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+        b"content-length: 99999999999\r\n\r\n"
+    )
+    assert (await reader.readline()).startswith(b"HTTP/1.1 413")
+    writer.close()
+
+
+async def test_the_server_hears_of_an_answer_that_was_too_large(start):
+    front = start(max_message_bytes=1024)
+    session, upstream = await front.session()
+    answer = {"jsonrpc": "2.0", "id": 4, "result": {"data": "x" * 2000}}
+    assert (await front.http.post("/mcp", json=answer, headers=session)).status_code == 413
+    failure = await upstream.arrivals.get()
+    assert (failure.id, failure.is_request) == (4, False)
+
+
+async def test_while_stopping_a_running_call_can_finish_and_nothing_new_starts(start):
+    front = start(shutdown_seconds=100)
+    session, upstream = await front.session()
+    posted = front.post(json=request(1), headers=session)
+    call = await upstream.next()
+    front.stops.put_nowait("stop")
+    for refused in (
+        await front.http.get("/healthz"),
+        await front.http.get("/sse"),
+        await front.http.post("/mcp", json=request(2), headers=session),
+        await front.http.post("/mcp", json=request(0, "initialize", INITIALIZE)),
+        await front.http.post("/mcp", **stateless(1)),
+    ):
+        assert refused.status_code == 503
+    reply = {"jsonrpc": "2.0", "id": "asked", "result": {}}
+    await front.http.post("/mcp", json=reply, headers=session)
+    assert await upstream.next() == reply
+    upstream.answer(call, {"done": True})
+    assert (await all_messages(await posted))[0]["result"] == {"done": True}
+    await front.running
+
+
+@pytest.mark.parametrize(("seconds", "stops"), [(0.05, 1), (1000, 2)])
+async def test_a_call_is_cut_short_at_the_deadline_or_a_second_signal(start, seconds, stops):
+    front = start(shutdown_seconds=seconds)
+    posted = front.post(**stateless("mine"))
+    await (await front.upstreams.get()).next()
+    for _ in range(stops):
+        front.stops.put_nowait("stop")
+    [answer] = await all_messages(await posted)
+    assert answer["id"] == "mine"
+    assert "shut down. The request may have run" in answer["error"]["message"]
+    await front.running
+
+
+async def test_open_streams_do_not_delay_a_stop_and_end_cleanly(start):
+    front = start(shutdown_seconds=1000)
+    session, _ = await front.session()
+    stream = await front.begin("GET", "/mcp", headers=session)
+    listening = front.post(**stateless("mine", "subscriptions/listen"))
+    shared = await front.upstreams.get()
+    key = "io.modelcontextprotocol/subscriptionId"
+    shared.send(notification("acknowledged", {"_meta": {key: (await shared.next())["id"]}}))
+    subscription = messages(await listening)
+    await anext(subscription)
+    front.stops.put_nowait("stop")
+    assert (await anext(subscription))["result"] == {"resultType": "complete", "_meta": {key: "mine"}}
+    assert await all_messages(stream) == []
+    await front.running
