@@ -1,0 +1,19 @@
+"""What the hub tells its runtime to do."""
+
+from dataclasses import dataclass
+
+from mcp_guard.wire.message import Message, Packet
+
+
+@dataclass(slots=True)
+class ToClient:
+    packet: Packet
+
+
+@dataclass(slots=True)
+class ToServer:
+    name: str
+    message: Message
+
+
+Action = ToClient | ToServer
