@@ -114,6 +114,7 @@ class _Listing:
         """As much as fits, from the match on, and nothing after it."""
         label = len(f"{self._line.number}:{start}:\n") + 2 * len(_GOES_ON)
         self._rows[self._line.number, 0] = self._row(self._line, b":", start, self._room - label)
+        self._window += 1
         self._room = 0
 
     def _lines_around(self, context: int) -> list[_Line]:

@@ -19,6 +19,7 @@ from mcp_guard.retrieval.refusal import Refusal
 
 TIME_LIMIT_SECONDS = 5.0
 MEMORY_LIMIT_BYTES = 1 << 30
+OUTPUT_LIMIT_BYTES = 128 << 20
 MAX_WORKERS = 4
 
 _workers = threading.BoundedSemaphore(MAX_WORKERS)
@@ -48,6 +49,7 @@ def _ask_worker(part: Part, query: Query) -> bytes:
     job = {
         "parent": os.getpid(),
         "memory_bytes": MEMORY_LIMIT_BYTES,
+        "output_bytes": OUTPUT_LIMIT_BYTES,
         "seconds": TIME_LIMIT_SECONDS,
         **query._asdict(),
     }

@@ -19,10 +19,9 @@ from mcp_guard.retrieval.ranges import Page, find_start, read_range
 from mcp_guard.retrieval.refusal import Refusal
 from mcp_guard.system import die_with_parent, limit_resources
 
-MAX_OUTPUT_BYTES = 128 << 20
-
 _ERROR_CHARACTERS = 200
 _PLACE = re.compile(r" at <top-level>, line \d+(, column \d+)?:?$")
+_CLOSING = ") | tojson # end"
 _WITHHELD = (
     'def modulemeta: error("modules are not available");'
     'def input: error("input is not available: use inputs, which gives every value");'
@@ -43,7 +42,7 @@ def main() -> None:
 
 def _answer(job: dict[str, Any], document: str) -> dict[str, object]:
     try:
-        return {"page": _page(job, _run(job["jq"], document))}
+        return {"page": _page(job, _run(job["jq"], document, job["output_bytes"]))}
     except Refusal as refusal:
         return {"refusal": str(refusal)}
     except ValueError as error:
@@ -58,12 +57,14 @@ def _page(job: dict[str, Any], output: Part) -> Page:
     return read_range(output, start, job["limit"], whole_lines=True)
 
 
-def _run(program: str, document: str) -> Part:
+def _run(program: str, document: str, max_bytes: int) -> Part:
     try:
         compiled = _compile("", program)
     except ValueError as error:
+        # An error at our own closing bracket would name a character that the model never wrote.
+        cause = "it ends too soon" if _CLOSING in "".join(str(error).splitlines()[:2]) else _brief(error)
         raise Refusal(
-            f"Bad jq program: {_brief(error)}. Give only the filter, with no options, import or include."
+            f"Bad jq program: {cause}. Give only the filter, with no options, import or include."
         ) from None
     if _calls_inputs(program):
         # The library has no `inputs` of its own. This one is that of `jq -n`.
@@ -75,15 +76,15 @@ def _run(program: str, document: str) -> Part:
     output = io.BytesIO()
     for value in values:
         output.write(b"\n" + value.encode() if output.tell() else value.encode())
-        if output.tell() > MAX_OUTPUT_BYTES:
-            raise Refusal(f"The output of jq is over {MAX_OUTPUT_BYTES >> 20} MiB. Select less.")
+        if output.tell() > max_bytes:
+            raise Refusal(f"The output of jq is over {max_bytes >> 20} MiB. Select less.")
     return Part.of(output.getvalue())
 
 
 def _compile(prelude: str, program: str) -> Any:
     # In brackets, `import` and `include` are syntax errors. `tojson` keeps numbers away from Python's
     # floats. The blank line ends a comment, even one that ends in a backslash.
-    return jq.compile(f"{_WITHHELD} {prelude} ({program}\n\n) | tojson")
+    return jq.compile(f"{_WITHHELD} {prelude} ({program}\n\n{_CLOSING}")
 
 
 def _calls_inputs(program: str) -> bool:

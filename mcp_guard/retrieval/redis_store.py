@@ -18,13 +18,14 @@ from mcp_guard.policy.original import Original
 from mcp_guard.retrieval.layout import VERSION, pack
 from mcp_guard.retrieval.warn import Warnings
 
-TIMEOUT_SECONDS = 0.5
+TIMEOUT_SECONDS = 1.0
 STAY_AWAY_SECONDS = 5.0
 
 _PREFIX = f"mcp-guard:v{VERSION}:"
 _WRITE_BYTES = 1 << 20
 """The timeout is on each write, so that it measures progress and not the size of a record."""
 _LONGEST_TTL_SECONDS = 10**9
+_FAILURES = (redis.RedisError, OSError, UnicodeError)  # the last is for a malformed host name
 
 # Makes room for a record, and creates it full of zeros. Times are Redis's own, in milliseconds.
 _RESERVE = """
@@ -94,7 +95,7 @@ class RedisStore:
             return False
         try:
             self._write(_record_name(key), pieces)
-        except (redis.RedisError, OSError) as error:
+        except _FAILURES as error:
             self._away_until = time.monotonic() + STAY_AWAY_SECONDS
             self._warnings.not_kept(f"Redis failed ({type(error).__name__})")
             return False
@@ -105,7 +106,7 @@ class RedisStore:
     def fetch(self, key: str, start: int, end: int) -> bytes:
         try:
             data = self._redis.getrange(_record_name(key), start, end - 1)
-        except redis.RedisError as error:
+        except _FAILURES as error:
             raise OSError(type(error).__name__) from None
         assert isinstance(data, bytes)
         return data
@@ -119,9 +120,9 @@ class RedisStore:
         with self._redis.pipeline(transaction=True) as transaction:
             transaction.eval(_RESERVE, len(keys), *keys, size, self._max_bytes, self._ttl_milliseconds)
             written = 0
-            for piece in map(memoryview, pieces):
-                for start in range(0, len(piece), _WRITE_BYTES):
-                    transaction.setrange(name, written + start, piece[start : start + _WRITE_BYTES])
+            for piece in pieces:
+                for at in range(0, len(piece), _WRITE_BYTES):
+                    transaction.setrange(name, written + at, memoryview(piece)[at : at + _WRITE_BYTES])
                 written += len(piece)
             # Redis goes on with a transaction when its script fails, and no record may stay forever.
             transaction.pexpire(name, self._ttl_milliseconds)

@@ -1,0 +1,152 @@
+import json
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from mcp_guard.retrieval import jq_runner
+from tests.retrieval.shelf import pages
+
+ROWS = json.dumps({"rows": [{"id": n, "kind": "ab"[n % 2]} for n in range(100)]}, indent=2)
+LINES = '{"n":1}\r\n{"n":2}\r\n\r\n{"n":3,"inputs":4}\r\n'
+
+
+def test_the_output_is_one_compact_value_a_line(shelf):
+    reply = shelf.keep(ROWS)(jq='.rows[98:][], "é\\n" # a comment \\')
+    assert reply.data == '{"id":98,"kind":"a"}\n{"id":99,"kind":"b"}\n"é\\n"'
+    assert reply.status == "[jq on block 1: bytes 0-48 of 48. End.]"
+
+
+def test_numbers_stay_exact(shelf):
+    document = '{"id":12345678901234567890123,"price":0.10000000000000000000001,"one":1.0}'
+    ask = shelf.keep(f"[{document}]")
+    assert ask(jq=".[]|select(.id==12345678901234567890123)").data == document
+    assert ask(jq=".[]|select(.id==12345678901234567890124)").texts == ["[jq on block 1: no output. End.]"]
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        (".n", "1\n2\n3"),
+        ("[inputs.n]|add", "6"),
+        ("reduce inputs as $row (0; . + 1)", "3"),
+        ('select(has("inputs")).inputs', "4"),
+    ],
+)
+def test_json_lines_run_one_by_one_or_together_through_inputs(shelf, program, expected):
+    assert shelf.keep("\ufeff" + LINES)(jq=program).data == expected
+
+
+def test_the_output_is_paged_by_its_own_bytes_in_whole_values(shelf):
+    replies = list(pages(shelf.keep(ROWS), jq=".rows[]", limit=800))
+    assert len(replies) == 3
+    values = [json.loads(line) for reply in replies for line in reply.data.splitlines()]
+    assert values == json.loads(ROWS)["rows"]
+
+
+def test_one_large_value_is_paged_under_the_cap(shelf):
+    replies = list(pages(shelf.keep(json.dumps({"content": "é" * 2000}), cap=1024), jq=".content[1200:]"))
+    assert json.loads("".join(reply.data for reply in replies)) == "é" * 800
+    assert max(reply.size for reply in replies) <= 1024
+
+
+def test_the_default_part_is_the_largest_block_that_is_json(shelf):
+    ask = shelf.keep('{"from":1}', "prose " * 99, None, ' {"from":4, "more":0}', "[09:00] a log line [done]")
+    assert ask(jq=".from").data == "4"
+    assert ask(jq=".from", part=1).data == "1"
+    assert "not JSON" in ask(jq=".from", part=5).error
+
+
+def test_without_a_json_block_the_default_part_is_structured(shelf):
+    assert shelf.keep("[x] done [y]", structured='{"a":1}')(jq=".a").data == "1"
+
+
+def test_a_list_sent_a_block_an_item_is_read_whole_as_text(shelf):
+    ask = shelf.keep('{"n":1}', '{"n":22}', '{"n":3}')
+    assert 'block 2 only ("part":"text" reads all 3)' in ask(jq=".n").status
+    assert ask(jq="[inputs.n]", part="text").data == "[1,22,3]"
+
+
+@pytest.mark.parametrize(
+    "text", ["plain words", "2027 was the year", '{"a":1}\n{"cut off', '{"a":1} trailer']
+)
+def test_text_that_is_not_json_is_refused(shelf, text):
+    assert 'not JSON or JSON Lines. Use "grep"' in shelf.keep(text)(jq=".a").error
+
+
+def test_a_bad_program_is_refused_with_its_cause(shelf):
+    ask = shelf.keep(ROWS)
+    assert "Bad jq program: it ends too soon" in ask(jq=".rows[").error
+    assert "Bad jq program: syntax error, unexpected IDENT" in ask(jq=".rows length").error
+    assert "Bad jq program: nothing/0 is not defined. " in ask(jq="nothing").error
+    assert "jq failed: Cannot index array with" in ask(jq=".rows.id").error
+
+
+@pytest.mark.parametrize("program", ["error", "error(.[0])"])
+def test_an_error_that_quotes_a_huge_value_is_short(shelf, program):
+    reply = shelf.keep(json.dumps(["😀" * 100_000]), cap=1024)(jq=program)
+    assert reply.error.startswith("jq failed")
+    assert reply.size <= 1024
+
+
+def test_a_program_sees_no_environment(shelf, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/nowhere")
+    assert shelf.keep("{}")(jq="[$ENV, env, input_filename]").data == "[{},{},null]"
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        'import "data" as $data {search: "./"}; $data',
+        'include "library" {search: "./"}; word',
+        '"library"|modulemeta',
+        "$__prog_args",
+    ],
+)
+def test_a_program_reads_no_file(shelf, tmp_path, monkeypatch, program):
+    (tmp_path / "data.json").write_text('"private"')
+    (tmp_path / "library.jq").write_text('module {word: "private"}; def word: "private";')
+    monkeypatch.chdir(tmp_path)
+    assert "private" not in shelf.keep("{}")(jq=program).error
+
+
+@pytest.mark.parametrize("size", [1, 1_000_000], ids=["in the program", "while it is fed"])
+def test_a_worker_is_killed_at_the_time_limit(shelf, monkeypatch, size):
+    monkeypatch.setattr(jq_runner, "TIME_LIMIT_SECONDS", 0.3 if size == 1 else 0.001)
+    before = set(psutil.Process().children())
+    assert "jq was stopped after" in shelf.keep(json.dumps([0] * size))(jq="until(false; .)").error
+    assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_worker_ends_at_the_memory_limit_and_leaves_no_file(shelf, monkeypatch, tmp_path):
+    monkeypatch.setattr(jq_runner, "MEMORY_LIMIT_BYTES", 128 << 20)
+    monkeypatch.chdir(tmp_path)
+    ask = shelf.keep("{}")
+    assert "memory limit (128 MiB)" in ask(jq='"x" * 200000000 | length').error
+    assert ask(jq='"x" * 2000000 | length').data == "2000000"
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_endless_output_is_refused(shelf, monkeypatch):
+    monkeypatch.setattr(jq_runner, "OUTPUT_LIMIT_BYTES", 1 << 20)
+    assert "output of jq is over 1 MiB" in shelf.keep("{}")(jq='"x" * 1000 | repeat(.)').error
+
+
+def test_calls_past_the_most_workers_wait_their_turn(shelf, monkeypatch):
+    monkeypatch.setattr(jq_runner, "_workers", threading.BoundedSemaphore(2))
+    started, alive = [], []
+    start_worker = jq_runner._start_worker
+
+    def counting():
+        started.append(worker := start_worker())
+        alive.append(sum(other.returncode is None for other in started))
+        return worker
+
+    monkeypatch.setattr(jq_runner, "_start_worker", counting)
+    ask = shelf.keep(ROWS)
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(lambda n: ask(jq=f".rows[{n}].id").data, range(6))) == list("012345")
+    assert max(alive) <= 2

@@ -1,0 +1,119 @@
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_guard.retrieval.store import new_id
+from mcp_guard.retrieval.tool import definition, read
+from tests.retrieval.shelf import Reply, original
+
+
+def test_the_definition_is_short_read_only_and_has_only_plain_types():
+    tool = definition("read_clipped_files")
+    assert tool["name"] == "read_clipped_files"
+    assert len(tool["description"].encode()) < 600
+    assert tool["annotations"]["readOnlyHint"] is True
+    jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
+    properties = tool["inputSchema"]["properties"]
+    assert list(properties) == ["id", "offset", "line", "limit", "grep", "context", "jq", "part"]
+    assert all(schema["type"] in ("string", "integer") for schema in properties.values())
+
+
+def test_importing_the_tool_loads_nothing_heavy():
+    program = (
+        "import sys, mcp_guard.config.settings; before = set(sys.modules);"
+        "import mcp_guard.retrieval.tool; print(*set(sys.modules) - before)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert "mcp_guard.retrieval.store" in loaded.stdout.split()
+    assert not {"re2", "jq", "redis", "tempfile", "subprocess"} & set(loaded.stdout.split())
+
+
+def test_ids_are_short_plain_and_never_repeat():
+    ids = {new_id() for _ in range(10_000)}
+    assert len(ids) == 10_000
+    assert all(len(text) == 16 and text.isalnum() for text in ids)
+
+
+def test_each_part_can_be_read(shelf):
+    ask = shelf.keep("one", None, "three\nmore", structured='{"a":1}')
+    assert ask().data == ask(part="text").data == "one\nthree\nmore"
+    assert ask(part=3).data == ask(part="3").data == "three\nmore"
+    assert ask(part=3, grep="more").data == "2:6:more"
+    assert ask(part="structured", offset=0).data == '{"a":1}'
+    assert ask(part=2).error == 'Block 2 has no text. Use "part":"text", or one of: 1, 3.'
+
+
+def test_the_default_part_is_the_view_that_was_clipped(shelf):
+    assert shelf.keep("short", structured='{"a":1}', text_was_clipped=False)().data == '{"a":1}'
+
+
+def test_a_missing_part_names_those_that_exist(shelf):
+    assert 'Use "part":"text"' in shelf.keep("text")(part="structured").error
+    assert 'Use "part":"structured"' in shelf.keep(structured="[]")(part=1).error
+    assert shelf.keep(*["x"] * 5000)(part=0).error.endswith("8, 9, …, 5000.")
+
+
+def test_quoted_numbers_and_unused_arguments_are_accepted(shelf):
+    ask = shelf.keep("0123456789")
+    assert ask(offset="2", limit=3.0, line=None, grep="", jq=None, context=0, part="").data == "234"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ({"offset": 1, "line": 1}, '"offset" or "line"'),
+        ({"grep": "a", "jq": "."}, '"grep" or "jq"'),
+        ({"context": 2}, 'goes with "grep"'),
+        ({"line": 0}, "counts from 1"),
+        ({"limit": 0}, "at least 1"),
+        ({"grep": "a", "context": -1}, "at least 0"),
+        ({"offset": 1.5}, "whole number"),
+        ({"offset": True}, "whole number"),
+        ({"grep": ["a"]}, "must be a string"),
+        ({"part": "all"}, '"text", "structured"'),
+        ({"pattern": "a"}, 'no argument "pattern". Use: id, offset'),
+    ],
+)
+def test_bad_arguments_are_refused_with_advice(shelf, arguments, advice):
+    assert advice in shelf.keep("text")(**arguments).error
+
+
+@pytest.mark.parametrize("arguments", [b"", b"null", b"[]", b"{}", b'"id"', b'{"id":"\\ud800"}'])
+def test_a_call_without_an_id_asks_for_it(shelf, arguments):
+    assert '"id"' in Reply(read(shelf.store, "", arguments, 1024)).error
+
+
+def test_arguments_sent_as_a_string_are_decoded(shelf):
+    shelf.store.put("a" * 16, original("text"))
+    assert Reply(read(shelf.store, "", b'"{\\"id\\":\\"aaaaaaaaaaaaaaaa\\"}"', 1024)).data == "text"
+
+
+def test_an_unknown_id_warns_against_repeating_an_action(shelf):
+    assert "Do not repeat a state-changing action" in shelf.ask(id=new_id()).error
+
+
+def test_one_scope_cannot_read_another(shelf):
+    kept_id = new_id()
+    shelf.store.put("session" + kept_id, original("private"))
+    assert shelf.ask("session", id=kept_id).data == "private"
+    for scope, asked in (("other", kept_id), ("", kept_id), ("", "session" + kept_id)):
+        assert "unknown" in shelf.ask(scope, id=asked).error
+
+
+VALUES = st.none() | st.integers() | st.text() | st.sampled_from([".", "😀" * 999, "structured", 1, 10**29])
+
+
+@given(
+    arguments=st.dictionaries(
+        st.sampled_from(["offset", "line", "limit", "grep", "context", "part", "😀" * 999]),
+        VALUES,
+        max_size=3,
+    )
+)
+def test_any_arguments_get_a_reply_under_the_cap(shelf, arguments):
+    reply = shelf.keep("😀 a line\n" * 300, structured=f'["{"é" * 2000}"]', cap=1024)(**arguments)
+    assert 0 < reply.size <= 1024
