@@ -7,7 +7,7 @@ from typing import Any
 from mcp_guard.config.presets import CLIENT_CAPS
 
 _GUARD = re.compile(r"(?:^|[/\\])mcp[-_]guard(?:\.exe|\.cmd|\.bat|[@=\[].*)?$", re.IGNORECASE)
-_GUARD_IN_SCRIPT = re.compile(r"""mcp[-_]guard["']? run\b""")
+_GUARD_IN_SCRIPT = re.compile(r"""mcp[-_]guard["']? run(?= --)""")
 _RUNS_ELSEWHERE = re.compile(r"(?:^|[/\\])(?:docker|podman|kubectl|ssh|wsl)(?:\.exe)?$", re.IGNORECASE)
 
 
@@ -32,7 +32,7 @@ class GuardLine:
 def read_guard_line(argv: list[Any]) -> GuardLine | None:
     words = [str(word) for word in argv]
     for at in range(1, len(words)):
-        if words[at] == "run" and (_GUARD.search(words[at - 1]) or _as_wrap_writes(words[at + 1 : at + 4])):
+        if words[at] == "run" and (_is_guard(words, at - 1) or _as_wrap_writes(words[at + 1 : at + 4])):
             end = words.index("--", at) if "--" in words[at:] else len(words)
             elsewhere = _RUNS_ELSEWHERE.search(words[0])
             return GuardLine(words[:at], _options(words[at + 1 : end]), argv[end + 1 :], not elsewhere)
@@ -41,6 +41,12 @@ def read_guard_line(argv: list[Any]) -> GuardLine | None:
             flags = word[match.end() :].partition(" -- ")[0].split()
             return GuardLine(words[:1], _options(flags), [], separable=False)
     return None
+
+
+def _is_guard(words: list[str], at: int) -> bool:
+    """In `uv --directory ~/mcp-guard run server.py`, it is only a folder."""
+    is_folder = at > 0 and words[at - 1] in ("--directory", "--project", "--prefix", "--cwd", "-C")
+    return bool(_GUARD.search(words[at])) and not is_folder
 
 
 def _as_wrap_writes(words: list[str]) -> bool:

@@ -93,7 +93,6 @@ CLIENTS = {
             user_files=("XDG_CONFIG_HOME/opencode/opencode.json", "XDG_CONFIG_HOME/opencode/opencode.jsonc"),
             variables="opencode",
             stdio_type="local",
-            http_type="remote",
             env_key="environment",
         ),
         Client(

@@ -5,6 +5,7 @@ import re
 
 from mcp_guard.config.clients.entry import Entry, Unsuited
 from mcp_guard.config.clients.guard_line import GuardLine
+from mcp_guard.config.clients.table import Client
 from mcp_guard.config.documents.layout import Table
 
 ORIGINAL_KEYS = "MCP_REMOTE_ORIGINAL_KEYS"
@@ -27,10 +28,7 @@ def _as_remote(entry: Entry, line: GuardLine, url: str) -> Table:
     client, transport = entry.client, line.value("--transport")
     replaced = ("command", "args", "env_vars", client.env_key)
     launch = {key: value for key, value in entry.launch.items() if key not in replaced}
-    if "type" in launch:
-        launch["type"] = "sse" if transport == "sse" and client.name != "opencode" else client.http_type
-    typed_by_key = client.name == "gemini" and transport == "http" and "type" not in launch
-    launch["httpUrl" if typed_by_key else "url"] = url
+    launch |= _address(client, url, transport, typed="type" in launch)
 
     env = dict(entry.mapping(client.env_key))
     original_keys = _original_keys(env.pop(ORIGINAL_KEYS, "{}"))
@@ -45,6 +43,16 @@ def _as_remote(entry: Entry, line: GuardLine, url: str) -> Table:
         else:
             launch[key] = value
     return launch
+
+
+def _address(client: Client, url: str, transport: str | None, *, typed: bool) -> Table:
+    if client.name == "gemini" and transport == "http" and not typed:
+        return {"httpUrl": url}
+    if client.name == "opencode":
+        return {"type": "remote", "url": url}
+    if client.name != "codex" and (typed or transport or client.name == "claude-code"):
+        return {"type": "sse" if transport == "sse" else client.http_type, "url": url}
+    return {"url": url}
 
 
 def _headers(entry: Entry, line: GuardLine, env: Table) -> Table:

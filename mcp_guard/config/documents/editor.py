@@ -80,7 +80,8 @@ class _Editor:
             if isinstance(value, str):
                 self._spellings[value] = self._text[span.start : span.end]
             elif isinstance(value, list):
-                leaving = self._document.items(span)[: max(0, len(value) - len(new.get(key) or ()))]
+                staying = len(new[key]) if isinstance(new.get(key), list) else 0
+                leaving = self._document.items(span)[: max(0, len(value) - staying)]
                 for item, place in zip(value, leaving, strict=False):
                     if isinstance(item, str):
                         self._spellings[item] = self._text[place.start : place.end]
@@ -89,10 +90,10 @@ class _Editor:
         if old == new:
             return
         lists = isinstance(old, list) and isinstance(new, list)
-        if old and isinstance(old, dict) and isinstance(new, dict):
+        if isinstance(old, dict) and isinstance(new, dict) and _pair_keys(old, new):
             self._change_table(node, old, new)
         elif node.value is None:
-            raise ValueError("an empty table has a header of its own")
+            raise ValueError("a table with a header of its own would have to be written anew")
         elif lists and _ends_with(new, old):
             self._prepend(node.value, new[: len(new) - len(old)])
         elif lists and _ends_with(old, new):

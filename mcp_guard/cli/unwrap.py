@@ -1,0 +1,28 @@
+"""`mcp-guard unwrap`: take the guard out of a client's config."""
+
+from mcp_guard.cli.clients.command import carry_out, make_parser
+from mcp_guard.cli.clients.outcome import Outcome, make_plan
+from mcp_guard.config.clients.entry import Entry
+from mcp_guard.config.clients.guard_line import read_guard_line
+from mcp_guard.config.clients.unwrapping import unwrapped
+
+_WRITTEN_BY_WRAP = ("--client", "--name", "--url", "--transport", "--header", "--header-env")
+
+
+def main(argv: list[str]) -> int:
+    options = make_parser("unwrap", "Take the guard out of a client's config.").parse_args(argv)
+    return carry_out("unwrap", options, lambda file: make_plan(file, decide))
+
+
+def decide(entry: Entry) -> Outcome:
+    line = read_guard_line(entry.argv or [])
+    if line is None:
+        return Outcome(entry, "not guarded")
+    # A store's URL may hold a password.
+    settings = [
+        flag if flag == "--store" else f"{flag} {value}".strip()
+        for flag, value in line.options
+        if flag not in _WRITTEN_BY_WRAP
+    ]
+    said = f"unwrapped, and its settings went too: {' '.join(settings)}" if settings else "unwrapped"
+    return Outcome(entry, said, unwrapped(entry, line))

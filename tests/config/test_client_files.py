@@ -1,0 +1,121 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from mcp_guard.config.client_files import read_servers
+from mcp_guard.config.errors import ConfigError
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(name, content):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+        return read_servers(Path(name))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text", ['[servers.a]\ncommand = "x"', "# not mcp_servers\nkeep = 'tail'", "broken ="]
+)
+def test_toml_that_is_not_codexs_is_left_to_our_own_reader(read, text):
+    assert read("guard.toml", text) is None
+
+
+def test_only_our_keys_are_given_and_disabled_servers_are_left_out(read):
+    servers = {
+        "a": {
+            "command": "x",
+            "args": ["-p", 80],
+            "env": {"N": 1, "B": True, "U": None},
+            "cwd": "/",
+            "timeout": 5,
+        },
+        "b": {"type": "streamableHttp", "url": "http://h", "headers": {"K": "v"}, "autoApprove": []},
+        "c": {"transport": {"type": "sse", "url": "http://h"}},
+        "d": {"httpUrl": "http://h"},
+        "e": {"command": {"path": "x", "args": ["y"]}},
+        "off": {"command": "x", "args": ["${input:unused}"], "disabled": True},
+        "also off": {"command": "x", "enabled": False},
+        "extension": {"settings": {}},
+    }
+    assert read("a.json", {"mcpServers": servers}) == {
+        "a": {"command": "x", "args": ["-p", "80"], "env": {"N": "1", "B": "true"}, "cwd": "/"},
+        "b": {"url": "http://h", "headers": {"K": "v"}, "transport": "http"},
+        "c": {"url": "http://h", "transport": "sse"},
+        "d": {"url": "http://h", "transport": "http"},
+        "e": {"command": "x", "args": ["y"]},
+    }
+
+
+def test_codex_headers_become_variables(read):
+    text = """\ufeff[mcp_servers.a]\r
+    url = "http://h"
+    bearer_token_env_var = "T"
+    env_http_headers = { A = "V" }
+    http_headers = { B = "${b}" }"""
+    headers = {"Authorization": "Bearer ${T}", "A": "${V}", "B": "$${b}"}
+    assert read("config.toml", text) == {"a": {"url": "http://h", "headers": headers, "transport": "http"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "section", "theirs", "ours"),
+    [
+        (".mcp.json", "mcpServers", "${A} ${B:-b c} $C", "${A} ${B:-b c} $C"),
+        (".gemini/settings.json", "mcpServers", "$A/${B} $1", "${A}/${B} $1"),
+        (".cursor/mcp.json", "mcpServers", "${env:A} ${workspaceFolder}", "${A} @HERE@"),
+        (".vscode/mcp.json", "servers", "${workspaceFolder}/x ${", "@HERE@/x $${"),
+        ("opencode.json", "mcp", "{env:A} ${B}", "${A} $${B}"),
+        ("claude_desktop_config.json", "mcpServers", "echo ${A}", "echo $${A}"),
+    ],
+)
+def test_each_clients_variables_are_translated(read, name, section, theirs, ours):
+    servers = read(name, {section: {"a": {"command": ["x", theirs]}}})
+    assert servers["a"]["args"] == [ours.replace("@HERE@", str(Path.cwd()))]
+
+
+@pytest.mark.parametrize(
+    ("name", "section", "keys", "cause"),
+    [
+        ("a.json", "servers", {"env": {"K": "${input:key}"}}, "only the client can expand ${input:key}"),
+        ("a.json", "servers", {"cwd": "${workspaceFolder}"}, "only the client can expand ${workspaceFolder}"),
+        ("a.json", "mcp", {"environment": {"K": "{file:k}"}}, "only the client can expand {file:k}"),
+        ("a.json", "servers", {"envFile": ".env"}, "only the client reads `envFile`"),
+        ("a.json", "servers", {"args": "-y"}, "its `args` is not a list"),
+    ],
+)
+def test_what_the_guard_cannot_do_for_the_client_is_named(read, name, section, keys, cause):
+    with pytest.raises(ConfigError) as error:
+        read(name, {section: {"a": {"command": "x", **keys}}})
+    assert str(error.value).startswith(f"{name}: server 'a': {cause}")
+
+
+def test_wrapped_entries_come_unwrapped_and_a_guard_on_a_config_is_left_out(read):
+    def guard(*args, **keys):
+        return {"command": "/bin/mcp-guard", "args": ["run", *args], **keys}
+
+    servers = {
+        "a": guard("--client", "zed", "--name", "a", "--", "npx", "x"),
+        "twice": guard("--config", "a.json", "--", "mcp-guard", "run", "--", "x"),
+        "b": guard("--url", "http://h", "--transport=sse", "--header-env", "K=V", env={"V": "${T}"}),
+        "itself": guard("--config", "a.json"),
+        "in a script": {"command": "sh", "args": ["-c", "mcp-guard run --config a.json"]},
+    }
+    assert read("a.json", {"mcpServers": servers}) == {
+        "a": {"command": "npx", "args": ["x"]},
+        "twice": {"command": "x"},
+        "b": {"url": "http://h", "headers": {"K": "${T}"}, "transport": "sse"},
+    }
+
+
+def test_of_claude_codes_projects_only_the_current_one_counts_and_it_wins(read):
+    def servers(**commands):
+        return {"mcpServers": {name: {"command": command} for name, command in commands.items()}}
+
+    projects = {str(Path.cwd()): servers(a="here"), "/elsewhere": servers(c="there")}
+    found = read(".claude.json", {"projects": projects, **servers(a="user", b="user")})
+    assert found == {"a": {"command": "here"}, "b": {"command": "user"}}
