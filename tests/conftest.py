@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+pytest.register_assert_rewrite("tests.support")
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -14,11 +16,21 @@ def anyio_backend():
     return "asyncio"
 
 
+def hide_own_settings(patch, folder):
+    """Keep the developer's own config, tokens and variables out of the tests."""
+    for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"):
+        patch.setenv(name, str(folder / name.lower()))
+    for name in [name for name in os.environ if name.startswith("MCP_GUARD_")]:
+        patch.delenv(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_settings_for_wider_fixtures(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        hide_own_settings(patch, tmp_path_factory.mktemp("user"))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def private_settings(monkeypatch, tmp_path_factory):
-    """Keep the developer's own config, tokens and variables out of every test."""
-    folder = tmp_path_factory.mktemp("user")
-    for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"):
-        monkeypatch.setenv(name, str(folder / name.lower()))
-    for name in [name for name in os.environ if name.startswith("MCP_GUARD_")]:
-        monkeypatch.delenv(name)
+    hide_own_settings(monkeypatch, tmp_path_factory.mktemp("user"))

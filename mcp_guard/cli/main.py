@@ -1,6 +1,7 @@
 """Pick the command. Only its module is imported, so each one starts as fast as it can."""
 
 import importlib
+import io
 import sys
 
 from mcp_guard import __version__
@@ -40,6 +41,8 @@ def main() -> int:
         commands = "\n".join(f"  {name:8}{summary}" for name, summary in COMMANDS.items())
         print(_HELP.format(commands=commands), file=sys.stdout if command else sys.stderr)
         return 0 if command else 2
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not end a command
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if command not in COMMANDS:
             raise ConfigError(f"unknown command {command!r}: use one of {', '.join(COMMANDS)}")

@@ -99,6 +99,7 @@ class Failure:
     code: int = INTERNAL_ERROR
     may_have_run: bool = True
     """False only when the request is known to have been turned away."""
+    is_batch: bool = False
 
 
 @dataclass(frozen=True, slots=True)

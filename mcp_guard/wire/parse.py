@@ -19,6 +19,7 @@ _MEMBER = rb'\s*"\w+"\s*:\s*' + _SCALAR + rb"\s*"
 _FIRST_MEMBERS = re.compile(rb"\s*\{((?:" + _MEMBER + rb',)*)\s*(?:"(\w+)")?')
 _LAST_MEMBERS = re.compile(rb"((?:," + _MEMBER + rb")+)\}\s*\Z")
 _BATCH = re.compile(rb"\s*\[")
+_BATCH_OF_OBJECTS = re.compile(rb'\s*\[\s*\{\s*"')
 
 
 def parse(frame: bytes) -> Received:
@@ -74,7 +75,7 @@ def _message(frame: bytes, readable: bytes, *, mended: bool) -> Message | Failur
 def _failure(reason: str, code: int, head: bytes, tail: bytes) -> Failure:
     first = _FIRST_MEMBERS.match(head.removeprefix(codecs.BOM_UTF8))
     if first is None:
-        return Failure(reason, code=code)
+        return Failure(reason, code=code, is_batch=_BATCH_OF_OBJECTS.match(head) is not None)
     last = _LAST_MEMBERS.search(tail)
     fields = {**_scalars(last[1] if last else b""), **_scalars(first[1])}
     is_request = "method" in fields or first[2] in (b"method", b"params")

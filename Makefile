@@ -1,0 +1,46 @@
+PYTHON ?= python3
+FUZZ_SECONDS ?= 600
+BIN := .venv/bin
+READY := .venv/.ready
+FUZZ_TARGETS := framing message_view shrinker config_editor
+
+.PHONY: demo test interop lint bench soak fuzz $(FUZZ_TARGETS:%=fuzz-%)
+
+demo: $(READY)
+	@$(BIN)/python examples/demo.py
+
+test: $(READY)
+	$(BIN)/pytest
+
+interop: $(READY)
+	PYTHON=$(PYTHON) scripts/install-interop.sh
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m interop
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy --platform win32
+	$(BIN)/mypy --platform darwin
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
+soak: $(READY)
+	$(BIN)/python -m tests.soak
+
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
+
+$(FUZZ_TARGETS:%=fuzz-%): fuzz-%: .venv/.atheris
+	mkdir -p .tools/fuzz/$*
+	$(BIN)/python fuzz/$*.py .tools/fuzz/$* -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=.tools/fuzz/$*-
+
+.venv/.atheris: $(READY)
+	$(BIN)/python -m pip install --quiet atheris
+	touch $@
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,99 @@
+"""A tool call on its way up: checked, and then sent, rewritten or refused.
+
+Calls keep their order: while one waits for a listing, those behind it wait too. No call is
+refused or rewritten on a schema that was listed before the call came.
+"""
+
+from collections.abc import Callable
+
+from mcp_guard.core.actions import Action, Log, ToUpstream
+from mcp_guard.core.ledger import Ledger
+from mcp_guard.core.link import Link
+from mcp_guard.core.listing import Listing
+from mcp_guard.core.own_faults import contained
+from mcp_guard.core.requests import Request, Stage
+from mcp_guard.policy import sentences
+from mcp_guard.policy.arguments import Rewrite, check_arguments
+from mcp_guard.policy.call import Call
+from mcp_guard.policy.catalog import Catalog
+from mcp_guard.policy.paths import abridge
+from mcp_guard.policy.sentences import Refusal
+from mcp_guard.policy.writeback import RecentPreviews
+from mcp_guard.wire.codec import Raw
+from mcp_guard.wire.revisions import own_result
+
+
+class CallGate:
+    def __init__(
+        self,
+        ledger: Ledger,
+        link: Link,
+        catalog: Catalog,
+        previews: RecentPreviews,
+        out: list[Action],
+        clock: Callable[[], float],
+    ) -> None:
+        self.listing = Listing(link, catalog, out, clock, self._release)
+        self.held: list[tuple[Request, Call]] = []
+        self._ledger = ledger
+        self._link = link
+        self._catalog = catalog
+        self._previews = previews
+        self._out = out
+        self._warned_of: set[str] = set()
+
+    def admit(self, request: Request, call: Call) -> None:
+        if self.held:
+            self.held.append((request, call))
+            return
+        if self._catalog.current(call.tool.name) is not None and self._check(request, call) is None:
+            self._decide(request, call, None)
+        elif self.listing.worth_trying:
+            self.held.append((request, call))
+            self.listing.start(request.message)
+        else:
+            self._decide(request, call, self._check(request, call))
+
+    def refuse(self, request: Request, call: Call, refusal: Refusal) -> None:
+        self._ledger.log(call, f"refused: {refusal.cause}")
+        self._ledger.answer(request, own_result(request.message, refusal.result()))
+        self._ledger.report(request, "refused")
+
+    def _release(self) -> None:
+        held, self.held = self.held, []
+        for request, call in held:
+            if self._ledger.is_open(request):
+                with contained(self._ledger, self._out, request):
+                    self._decide(request, call, self._check(request, call))
+
+    def _check(self, request: Request, call: Call) -> Refusal | Rewrite | None:
+        current = self._catalog.current(call.tool.name)
+        tool = call.tool = current or self._catalog.last_known(call.tool.name)
+        validating = call.limits.validation != "off"
+        if validating and tool.input and tool.input.problem and tool.name not in self._warned_of:
+            self._warned_of.add(tool.name)
+            self._out.append(
+                Log(f"{abridge(tool.name, 128)}: its schema is left to the server: {tool.input.problem}")
+            )
+        arguments = request.message.params.get("arguments")
+        return check_arguments(arguments, tool, call.limits, self._previews, trust_schema=current is not None)
+
+    def _decide(self, request: Request, call: Call, verdict: Refusal | Rewrite | None) -> None:
+        if self._link.state_lost and not call.tool.read_only and not isinstance(verdict, Refusal):
+            self._link.state_lost, verdict = False, sentences.RESTARTED
+        if isinstance(verdict, Refusal):
+            self.refuse(request, call, verdict)
+            return
+        message = request.message
+        if verdict is not None:
+            sizes = f"{len(message.params['arguments'])} -> {len(verdict.arguments)} bytes"
+            if verdict.repaired:
+                self._ledger.log(
+                    call, "repaired arguments" if verdict.cuts else f"repaired arguments: {sizes}"
+                )
+            if verdict.cuts:
+                self._ledger.log(call, f"shrank arguments: {sizes}")
+            request.repaired, call.argument_cuts = verdict.repaired, verdict.cuts
+            message = message.with_params(arguments=Raw(verdict.arguments))
+        request.stage = Stage.SENT
+        self._out.append(ToUpstream(message))

@@ -1,0 +1,72 @@
+"""Decide on a call's arguments: validate, repair, refuse write-back, and bound.
+
+The same arguments always get the same verdict, as a retry after `input_required` needs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mcp_guard.config.settings import ToolSettings
+from mcp_guard.policy import sentences
+from mcp_guard.policy.faults import Fault, Grade
+from mcp_guard.policy.marks import MARK
+from mcp_guard.policy.repair import has_duplicate_keys, repair
+from mcp_guard.policy.schemas import Schema
+from mcp_guard.policy.sentences import Refusal
+from mcp_guard.policy.shrink import Cut, shrink
+from mcp_guard.policy.tools import Tool
+from mcp_guard.policy.writeback import RecentPreviews
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import Raw
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrite:
+    arguments: bytes
+    repaired: bool
+    cuts: Sequence[Cut] = ()
+
+
+def check_arguments(
+    sent: Raw | None, tool: Tool, limits: ToolSettings, previews: RecentPreviews, *, trust_schema: bool = True
+) -> Refusal | Rewrite | None:
+    """None lets the call go as it came. A schema that is not trusted may repair, but not refuse."""
+    arguments = b"{}" if sent is None else codec.compact(sent)
+    if arguments == b"null":
+        arguments = b"{}"
+    mode = limits.oversized_arguments
+    oversized = len(arguments) > limits.max_argument_bytes
+    if oversized and (mode == "reject" or (mode == "auto" and not tool.read_only)):
+        return sentences.too_large(arguments, limits.max_argument_bytes)
+
+    repaired = None
+    schema = None if limits.validation == "off" else tool.input
+    if schema is not None and (faults := _refusable(schema, arguments, limits)):
+        if limits.validation == "repair" and sent is not None and not has_duplicate_keys(bytes(sent)):
+            repaired = repair(arguments, faults, schema)
+        if repaired is None and trust_schema:
+            return sentences.invalid(faults)
+        arguments = repaired or arguments
+
+    if not tool.read_only and limits.validation != "off":
+        if MARK.search(arguments):
+            return sentences.HOLDS_MARK
+        if previews.found_in(arguments):
+            return sentences.HOLDS_PREVIEW
+
+    if len(arguments) <= limits.max_argument_bytes:
+        return None if repaired is None else Rewrite(repaired, repaired=True)
+    shrunk = shrink(arguments, limits.max_argument_bytes, tool.input.required if tool.input else ())
+    breaks_schema = schema is not None and trust_schema and _refusable(schema, shrunk.json, limits)
+    if breaks_schema or has_duplicate_keys(bytes(sent or b"{}")):
+        return sentences.too_large(arguments, limits.max_argument_bytes)
+    return Rewrite(shrunk.json, repaired is not None, shrunk.cuts)
+
+
+def _refusable(schema: Schema, arguments: bytes, limits: ToolSettings) -> list[Fault]:
+    """The faults, worst first, if any of them is bad enough to refuse the call for."""
+    faults = schema.faults(arguments)
+    threshold = Grade.TOLERATED if limits.validation == "strict" else Grade.SERIOUS
+    if not faults or all(fault.grade < threshold for fault in faults):
+        return []
+    return sorted((fault for fault in faults if fault.grade > Grade.DOUBTFUL), key=lambda fault: -fault.grade)

@@ -1,0 +1,177 @@
+"""Shrink JSON to a byte budget, as JSON. Results, arguments and the library all use this.
+
+What comes out parses, fits, and holds only values that went in, but for strings that were cut,
+which end in the mark. Small fields survive wherever they stand, lists keep their first items, and
+objects lose keys last. Each level is scanned once, so the time is at most MAX_DEPTH scans.
+"""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from mcp_guard.policy import utf8
+from mcp_guard.policy.marks import mark
+from mcp_guard.policy.paths import Path
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
+
+MAX_DEPTH = 48
+"""A list or object that does not fit is emptied below this depth."""
+
+_SMALL_FIELD_BYTES = 64
+_LAST_SMALL_FIELDS = 8
+_LEAST_MEMBER_BYTES = len('"":0,')
+
+
+class Cut(NamedTuple):
+    path: Path
+    unit: Literal["items", "keys", "bytes"]
+    kept: int
+    total: int
+    lost_bytes: int
+    resume: int
+    """The first item, key or character that is not shown whole."""
+    prefix: bytes = b""
+    """What is left of a string."""
+
+
+class Shrunk(NamedTuple):
+    json: bytes
+    cuts: list[Cut]
+    """The largest first."""
+
+
+def shrink(value: Json, budget: int, keep: Collection[str] = ()) -> Shrunk:
+    """`value` is minified. Keys in `keep` are the last to go, at any depth."""
+    shrinker = _Shrinker(keep)
+    if _least(value) <= budget:
+        shrunk = shrinker.fit(value, budget, ())
+    else:
+        shrunk = b'""' if codec.kind(value) == STRING else b"null"
+        if len(shrunk) > budget:
+            raise ValueError(f"no JSON of this kind fits in {budget} bytes")
+        shrinker.cuts.append(Cut((), "bytes", 0, len(value), len(value), 0))
+    return Shrunk(bytes(shrunk), sorted(shrinker.cuts, key=lambda cut: -cut.lost_bytes))
+
+
+def _least(value: Json) -> int:
+    """The smallest size that a value can be given."""
+    kind = codec.kind(value)
+    if kind in (OBJECT, ARRAY):
+        return 2
+    return min(len(value), 2 + len(mark(len(value)))) if kind == STRING else len(value)
+
+
+def _member_overhead(key: str) -> int:
+    return len(codec.dumps(key)) + len(":,")
+
+
+class _Shrinker:
+    def __init__(self, keep: Collection[str]) -> None:
+        self._keep = keep
+        self.cuts: list[Cut] = []
+
+    def fit(self, value: Json, budget: int, path: Path) -> Json:
+        """`budget` is at least `_least(value)`."""
+        if len(value) <= budget:
+            return value
+        kind = codec.kind(value)
+        if kind == STRING:
+            return self._string(value, budget, path)
+        if len(path) >= MAX_DEPTH:
+            budget = 2
+        return self._list(value, budget, path) if kind == ARRAY else self._object(value, budget, path)
+
+    def _string(self, value: Json, budget: int, path: Path) -> bytes:
+        text = codec.unquote(value)
+        if len(text) < budget and len(requoted := codec.quote(text)) <= budget:
+            return requoted  # only needless escapes made it too long
+        prefix = _quotable_prefix(text, budget - 2 - len(mark(len(text))))
+        lost = len(text) - len(prefix)
+        self.cuts.append(Cut(path, "bytes", len(prefix), len(text), lost, len(prefix.decode()), prefix))
+        return codec.quote(prefix + mark(lost))
+
+    def _list(self, value: Json, budget: int, path: Path) -> bytes:
+        items = codec.items(value)
+        room = budget - 1  # the brackets, less the comma that the last item does without
+        whole = 0
+        for item in items:
+            room -= len(item) + 1
+            if room < 0:
+                break
+            whole += 1
+        kept = items[:whole]
+        if not kept and _least(items[0]) <= budget - 2:
+            kept = [Raw(self.fit(items[0], budget - 2, (*path, 0)))]
+        if len(kept) < len(items):
+            lost = len(value) - sum(len(item) + 1 for item in items[: len(kept)])
+            self.cuts.append(Cut(path, "items", len(kept), len(items), lost, whole))
+        return codec.dumps(kept)
+
+    def _object(self, value: Json, budget: int, path: Path) -> bytes:
+        members = codec.members(value)
+        if len(members) * _LEAST_MEMBER_BYTES < budget:
+            spare = budget - 1 - sum(_member_overhead(key) + _least(item) for key, item in members.items())
+            if spare >= 0:
+                return self._every_key(members, spare, path)
+        kept = self._some_keys(members, budget, path)
+        lost = len(value) - sum(_member_overhead(key) + len(members[key]) for key in kept)
+        resume = next((index for index, key in enumerate(members) if key not in kept), len(members))
+        self.cuts.append(Cut(path, "keys", len(kept), len(members), lost, resume))
+        return codec.dumps({key: kept[key] for key in members if key in kept})
+
+    def _every_key(self, members: Members, spare: int, path: Path) -> bytes:
+        """Share out the spare bytes evenly, smallest value first, passing on what each leaves."""
+        for done, key in enumerate(sorted(members, key=lambda key: len(members[key]))):
+            least = _least(members[key])
+            fitted = self.fit(members[key], least + spare // (len(members) - done), (*path, key))
+            spare -= len(fitted) - least
+            members[key] = Raw(fitted)
+        return codec.dumps(members)
+
+    def _some_keys(self, members: Members, budget: int, path: Path) -> Members:
+        """Required keys, then small fields, then the first of the rest."""
+        kept: Members = {}
+        room = budget - 1
+
+        def take(key: str, most: int) -> bool:
+            nonlocal room
+            if key in kept:
+                return True
+            size = max(min(len(members[key]), most), _least(members[key]))
+            if size + _member_overhead(key) > room:
+                return False
+            kept[key] = Raw(self.fit(members[key], size, (*path, key)))
+            room -= len(kept[key]) + _member_overhead(key)
+            return True
+
+        required = sorted(key for key in self._keep if key in members)
+        for key in required:
+            take(key, budget // (2 * len(required)))
+        for key in _small_fields(members, budget):
+            take(key, _SMALL_FIELD_BYTES)
+        for key, value in members.items():
+            could_ever_fit = _member_overhead(key) + _least(value) <= budget // 2
+            if not take(key, budget // 4) and (could_ever_fit or room < _LEAST_MEMBER_BYTES):
+                break
+        return kept
+
+
+def _small_fields(members: Members, budget: int) -> list[str]:
+    """All of them where they are the exception, and else the last few, where totals stand."""
+    small = [key for key, value in members.items() if len(value) <= _SMALL_FIELD_BYTES]
+    if len(small) * _LEAST_MEMBER_BYTES < budget:
+        needed = sum(_member_overhead(key) + len(members[key]) for key in small)
+        if needed <= budget // 2:
+            return small
+    return small[: -min(_LAST_SMALL_FIELDS, budget // (4 * _SMALL_FIELD_BYTES) + 1) - 1 : -1]
+
+
+def _quotable_prefix(text: bytes, room: int) -> bytes:
+    """The longest prefix that takes at most `room` bytes between quotes."""
+    escaped = codec.quote(text[: utf8.floor(text, room)])[1:-1]
+    end = utf8.floor(escaped, room)
+    while True:
+        try:
+            return codec.unquote(b'"%b"' % escaped[:end])
+        except codec.UNREADABLE:  # the cut fell inside an escape
+            end -= 1

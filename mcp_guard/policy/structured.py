@@ -1,0 +1,81 @@
+"""Fit `structuredContent` into a budget, in step with `content` where it repeats a text block."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from mcp_guard.policy.notice import Loss, resume_json
+from mcp_guard.policy.shrink import Shrunk, shrink
+from mcp_guard.policy.text import LEAST_PREVIEW_BYTES, Preview, TextCutter
+from mcp_guard.policy.views import stand_in
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import Raw
+
+_MIRROR = b'"%b"' % stand_in(0)
+_PROBE_BYTES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class CutStructure:
+    json: bytes
+    loss: Loss
+
+
+class StructureCutter:
+    def __init__(self, structured: bytes, budget: int, required: Collection[str]) -> None:
+        self._structured = structured
+        self._budget = budget
+        self._required = required
+        self._mirrored: Shrunk | None = None
+
+    def cut_text(self, literal: Raw, cutter: TextCutter, room: int) -> Preview:
+        """Cut a text block, and if the structure repeats it, cut it so that it fits there too.
+
+        One preview then stands in both views, and one next call is right for both.
+        """
+        preview = cutter.cut(room)
+        skeleton = _replace_string(self._structured, codec.compact(literal))
+        if skeleton is None:
+            return preview
+        frame = shrink(skeleton, self._budget // 2, self._required)
+        copies = frame.json.count(_MIRROR)
+        if not copies:
+            return preview
+        quoted_room = (self._budget - len(frame.json)) // copies
+        fitted = preview
+        while len(quoted := codec.quote(fitted.text)) > quoted_room:
+            room = min(room, len(fitted.text)) * quoted_room // len(quoted) - 1
+            if room < LEAST_PREVIEW_BYTES:
+                return preview
+            fitted = cutter.cut(room)
+        self._mirrored = Shrunk(frame.json.replace(_MIRROR, quoted), frame.cuts)
+        return fitted
+
+    def cut(self, text_loss: Loss | None) -> CutStructure:
+        if self._mirrored is not None and text_loss is not None:
+            if not self._mirrored.cuts:
+                return CutStructure(self._mirrored.json, text_loss)
+            lost = text_loss.cut_bytes + sum(cut.lost_bytes for cut in self._mirrored.cuts)
+            return CutStructure(
+                self._mirrored.json, replace(text_loss, cut_bytes=lost, shrunk=self._mirrored)
+            )
+        shrunk = shrink(self._structured, self._budget, self._required)
+        loss = Loss(
+            len(self._structured) - len(shrunk.json), resume_json(shrunk.cuts, 0, "structured"), shrunk
+        )
+        return CutStructure(shrunk.json, loss)
+
+
+def _replace_string(document: bytes, literal: bytes) -> bytes | None:
+    """Put the stand-in for each value that equals `literal`, or give None if there is none."""
+    pieces = []
+    copied = searched = 0
+    # Searching for all of a huge literal would cost more than the rest of the clip.
+    while (start := document.find(literal[:_PROBE_BYTES], searched)) >= 0:
+        end = start + len(literal)
+        is_value = document[start - 1 : start] in b":[," and document[end : end + 1] != b":"
+        if is_value and document.startswith(literal, start):
+            pieces.append(document[copied:start])
+            copied = searched = end
+        else:
+            searched = start + 1
+    return _MIRROR.join([*pieces, document[copied:]]) if pieces else None

@@ -1,0 +1,87 @@
+"""Cut one text by its own kind: JSON as JSON, and anything else at a line or a character."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from mcp_guard.policy import utf8
+from mcp_guard.policy.marks import mark
+from mcp_guard.policy.shrink import Shrunk, shrink
+from mcp_guard.wire import codec
+from mcp_guard.wire.mend import mend
+
+LEAST_PREVIEW_BYTES = 128
+"""Less room than this shows nothing worth reading."""
+
+_OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD]")
+_NEAR_BYTES = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    text: bytes
+    """What is shown, with its marks."""
+    cut_bytes: int
+    prefix_bytes: int = 0
+    """How much of plain text is shown from its start."""
+    shrunk: Shrunk | None = None
+    """Set if the text is JSON."""
+
+    @property
+    def before_notice(self) -> bytes:
+        """The text where the notice follows at once, and so stands for a mark at the end."""
+        return self.text.removesuffix(mark(self.cut_bytes))
+
+
+def opens_as_json(text: bytes) -> bool:
+    return _OPENS_AS_JSON.match(text) is not None
+
+
+def read_json(text: bytes) -> bytes | None:
+    """The text minified, or None if it is not JSON."""
+    try:
+        return codec.minify(text)
+    except codec.UNREADABLE as error:
+        # Great depth and half a surrogate pair are still JSON, though the fast parser refuses them.
+        if not isinstance(error, RecursionError) and not _SURROGATE_ESCAPE.search(text):
+            return None
+    try:
+        return codec.minify(mend(text))
+    except codec.UNREADABLE:
+        return None
+
+
+class TextCutter:
+    def __init__(self, text: bytes, keep: str) -> None:
+        self._text = text
+        self._keep = keep
+
+    @cached_property
+    def _json(self) -> bytes | None:
+        return read_json(self._text.removeprefix(codecs.BOM_UTF8)) if opens_as_json(self._text) else None
+
+    def cut(self, budget: int) -> Preview:
+        """`budget` is less than the text's size, and enough for a mark."""
+        if self._json is not None:
+            shrunk = shrink(self._json, budget)
+            return Preview(shrunk.json, len(self._text) - len(shrunk.json), shrunk=shrunk)
+        room = budget - len(mark(len(self._text)))
+        tail_room = {"head": 0, "ends": room // 4, "tail": room}[self._keep]
+        end, start = self._prefix_end(room - tail_room), self._suffix_start(tail_room)
+        return Preview(self._text[:end] + mark(start - end) + self._text[start:], start - end, end)
+
+    def _prefix_end(self, room: int) -> int:
+        line_end = self._text.rfind(b"\n", room - _near(room), room)
+        return line_end + 1 if line_end >= 0 else utf8.floor(self._text, room)
+
+    def _suffix_start(self, room: int) -> int:
+        start = len(self._text) - room
+        # The suffix opens with the line end, which puts the mark on a line of its own.
+        line_end = self._text.find(b"\n", start, start + _near(room))
+        return line_end if line_end >= 0 else utf8.ceiling(self._text, start)
+
+
+def _near(room: int) -> int:
+    return min(_NEAR_BYTES, room // 4)

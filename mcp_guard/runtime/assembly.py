@@ -1,0 +1,98 @@
+"""The one place where the parts are put together. What a run does not use is never imported."""
+
+import subprocess
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import IO
+
+from mcp_guard.config.model import Config, Server
+from mcp_guard.config.targets import Command
+from mcp_guard.core.guard import Guard
+from mcp_guard.core.record import CallRecord
+from mcp_guard.policy.writeback import RecentPreviews
+from mcp_guard.retrieval import tool
+from mcp_guard.retrieval.store import Store, new_id, open_store
+from mcp_guard.runtime.relay import Relay
+from mcp_guard.runtime.shelf import Shelf
+from mcp_guard.transports.child import open_child
+from mcp_guard.transports.endpoint import Endpoint
+
+Observer = Callable[[CallRecord], None]
+
+
+@dataclass
+class Service:
+    config: Config
+    store: Store
+    observers: list[Observer]
+    child_stderr: IO[bytes] | None
+    started: "subprocess.Popen[bytes] | None"
+    """The one server's process, if it was started ahead of everything else."""
+
+    async def serve(self, client: Endpoint, scope: str = "") -> bool:
+        """Serve one client, on upstream connections of its own, until it has gone.
+
+        Only the same `scope` can read back what is clipped for it. Returns False if its one upstream
+        was down at the end.
+        """
+        config = self.config
+        shelf = Shelf(self.store, scope, config.retrieval_tool, config.settings.max_tool_result_bytes)
+        previews = RecentPreviews()  # shared, as what one server gave can be written back through another
+
+        async def relay(server: Server, endpoint: Endpoint) -> bool:
+            guard = Guard(
+                server,
+                retrieval_tool=tool.definition(config.retrieval_tool) if config.retrieval_tool else None,
+                new_id=new_id,
+                previews=previews,
+                recording=bool(self.observers),
+            )
+            label = f"{server.name}: " if len(config.servers) > 1 else ""
+            running = Relay(guard, endpoint, partial(self._connect, server), shelf, self._report, label)
+            await running.run()
+            return running.failure is None
+
+        if len(config.servers) == 1:
+            return await relay(config.servers[0], client)
+        from mcp_guard.runtime.hub import run_hub
+
+        await run_hub(
+            client, {server.name: partial(relay, server) for server in config.servers}, config.retrieval_tool
+        )
+        return True
+
+    def _connect(self, server: Server) -> AbstractAsyncContextManager[Endpoint]:
+        limit = server.settings.max_message_bytes
+        if isinstance(server.target, Command):
+            started, self.started = self.started, None
+            return open_child(server.target, limit, self.child_stderr, started)
+        from mcp_guard.transports.http.upstream import connect
+
+        return connect(server.target, limit)
+
+    def _report(self, record: CallRecord) -> None:
+        for observe in self.observers:
+            observe(record)
+
+
+@asynccontextmanager
+async def open_service(
+    config: Config,
+    *,
+    observe: Observer | None = None,
+    child_stderr: IO[bytes] | None = None,
+    started: "subprocess.Popen[bytes] | None" = None,
+) -> AsyncIterator[Service]:
+    with ExitStack() as stack:
+        observers = [] if observe is None else [observe]
+        if config.settings.events is not None:
+            from mcp_guard.runtime.events import EventFile
+
+            events = EventFile(config.settings.events)
+            stack.callback(events.close)
+            observers.append(events.append)
+        yield Service(
+            config, stack.enter_context(open_store(config.settings)), observers, child_stderr, started
+        )
