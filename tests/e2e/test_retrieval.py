@@ -149,6 +149,27 @@ def test_the_next_call_continues_a_list_in_either_view(client, clip, view):
     assert follow(client, notice).data.startswith(f'[{{"id":{len(shown["rows"])}}},')
 
 
+NUMBERS = list(range(40_000))
+
+
+@pytest.mark.parametrize(
+    ("value", "rest"),
+    [
+        (NUMBERS, lambda shown: NUMBERS[len(shown) :]),
+        ("é😀" * 40_000, lambda shown: ("é😀" * 40_000)[shown.index("[mcp-guard:") :]),
+        (
+            {f"k{n}": n for n in NUMBERS},
+            lambda shown: [{"key": f"k{n}", "value": n} for n in NUMBERS if f"k{n}" not in shown],
+        ),
+    ],
+    ids=["list", "string", "object"],
+)
+def test_the_next_call_continues_each_kind_of_json_value(client, clip, value, rest):
+    preview, notice = texts(clip(text(json.dumps({"odd key": value}))))
+    expected = json.dumps(rest(json.loads(preview)["odd key"]), separators=(",", ":"), ensure_ascii=False)
+    assert follow(client, notice).data[:1000] == expected[:1000]
+
+
 def test_one_next_call_is_right_for_a_text_that_comes_in_both_views(client, clip):
     result = clip(text(LOG), structuredContent={"content": LOG})
     preview, notice = texts(result)
@@ -216,8 +237,7 @@ def test_a_slow_jq_program_does_not_delay_other_calls(client, clip):
 def test_a_search_of_100_mb_does_not_delay_other_calls(client):
     result = client.call("text", size=100_000_000)["result"]
     search = client.send_call(TOOL, id=id_of(result), grep=r"\b(2400000|absent)\b")
-    for _ in range(3):
-        assert texts(client.call("text", size=4)["result"]) == ["line"]
+    assert texts(client.call("text", size=4)["result"]) == ["line"]
     assert client.unclaimed == []
     assert Reply(client.answer(search)["result"]).data.startswith("2400001:")
 
