@@ -79,7 +79,7 @@ def _report(plan: Plan, advice: Iterable[str]) -> None:
     client = plan.file.client
     lines = [f"{plan.file.path} ({client.title})" if client.name else str(plan.file.path)]
     if not plan.outcomes:
-        lines.append(f"  no servers under `{'.'.join(client.section)}`")
+        lines.append(f"  no servers under `{client.sections[0][0]}`")
     width = min(24, max((len(outcome.entry.name) for outcome in plan.outcomes), default=0))
     for outcome in plan.outcomes:
         entry = outcome.entry

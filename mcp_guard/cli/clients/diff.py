@@ -53,15 +53,28 @@ def _harmless_in(entry: Entry) -> Iterator[str]:
 
 def _masked(document: Document, path: KeyPath, shown: set[str]) -> list[str]:
     node, text = document.find(path), document.text
-    region = Span(node.statements[0].start, node.statements[-1].end)
-    headers = {key.start for key in node.keys}
-    indent = text[max(0, region.start - 80) : region.start].rpartition("\n")[2]
-    parts, at, in_header = [indent if indent.isspace() else ""], region.start, False
-    for token in document.TOKEN.finditer(text, *region):
-        in_header = token.start() in headers or (in_header and token[0] not in "]=:")
-        parts += [text[at : token.start()], token[0] if in_header else _mask(document, token, shown)]
-        at = token.end()
-    return _LINE_END.split("".join(parts))
+    own_keys = {key.start for key in node.keys}
+    lines = []
+    for region in _regions(document, node.statements):
+        indent = text[max(0, region.start - 80) : region.start].rpartition("\n")[2]
+        parts, at, in_key = [indent if indent.isspace() else ""], region.start, False
+        for token in document.TOKEN.finditer(text, *region):
+            in_key = token.start() in own_keys or (in_key and token[0] not in "]=:")
+            parts += [text[at : token.start()], token[0] if in_key else _mask(document, token, shown)]
+            at = token.end()
+        lines += _LINE_END.split("".join(parts))
+    return lines
+
+
+def _regions(document: Document, statements: list[Span]) -> list[Span]:
+    """In TOML, other tables may stand between the parts of an entry."""
+    regions = statements[:1]
+    for statement in statements[1:]:
+        if document.skip_gap(regions[-1].end) == statement.start:
+            regions[-1] = Span(regions[-1].start, statement.end)
+        else:
+            regions.append(statement)
+    return regions
 
 
 def _mask(document: Document, token: re.Match[str], shown: set[str]) -> str:

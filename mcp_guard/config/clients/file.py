@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path, PurePath
 
 from mcp_guard.config.clients.entry import Entry
@@ -24,11 +25,16 @@ class ClientFile:
         """With those of each project, in Claude Code's own file."""
         root = self.document.value
         projects = [("projects", folder) for folder in table_at(root, ("projects",))]
-        for scope in [(), *projects]:
-            section = (*scope, *self.client.section)
-            for name, table in table_at(root, section).items():
-                if isinstance(table, dict):
-                    yield Entry(self.client, (*section, name), table)
+        for scope, section in product([(), *projects], self.client.sections):
+            place = (*scope, *section)
+            for name, table in table_at(root, place).items():
+                if isinstance(table, dict) and _is_server((*section, name), table):
+                    yield Entry(self.client, (*place, name), table)
+
+
+def _is_server(path: KeyPath, table: Table) -> bool:
+    """opencode 2 keeps two tables of its own where opencode 1 has only servers."""
+    return path not in (("mcp", "servers"), ("mcp", "timeout")) or isinstance(table.get("type"), str)
 
 
 def read_text(path: Path) -> str:
@@ -47,8 +53,8 @@ def read_text(path: Path) -> str:
 
 
 def is_json(path: Path, text: str) -> bool:
-    suffix = path.suffix.lower()
-    return suffix in (".json", ".jsonc") or (suffix != ".toml" and text.lstrip("\ufeff \t\r\n")[:1] in "{/")
+    suffix, opening = path.suffix.lower(), text.lstrip("\ufeff \t\r\n")[:1]
+    return suffix in (".json", ".jsonc") or (suffix != ".toml" and opening in ("{", "/"))
 
 
 def parse(path: Path, text: str, hint: Client | None = None) -> ClientFile:
@@ -60,8 +66,9 @@ def parse(path: Path, text: str, hint: Client | None = None) -> ClientFile:
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply") from None
     client = CLIENTS["codex"] if kind is TomlDocument else _whose(path, document.value, hint)
-    if not isinstance(document.value.get(client.section[0], {}), dict | None):
-        raise ConfigError(f"{path}: `{client.section[0]}` must hold the servers by name")
+    key = client.sections[0][0]
+    if not isinstance(document.value.get(key), dict | None):
+        raise ConfigError(f"{path}: `{key}` must hold the servers by name")
     return ClientFile(path, document, client)
 
 
@@ -75,11 +82,17 @@ def table_at(table: Table, path: KeyPath) -> Table:
 
 def _whose(path: Path, root: Table, hint: Client | None) -> Client:
     """By the user's word, else by the file's place, else by its keys."""
-    if hint and table_at(root, hint.section):
+
+    def has_servers(client: Client) -> bool:
+        return any(table_at(root, section) for section in client.sections)
+
+    if hint and has_servers(hint):
         return hint
     place = PurePath(path.absolute().as_posix().lower())
     for client in CLIENTS.values():
         if any(map(place.match, (*client.project_files, *client.telling_names))):
             return client
+    if "opencode" in str(root.get("$schema")):
+        return CLIENTS["opencode"]
     by_key = (ANY_CLIENT, CLIENTS["zed"], CLIENTS["vscode"], CLIENTS["opencode"])
-    return next((client for client in by_key if table_at(root, client.section)), hint or ANY_CLIENT)
+    return next(filter(has_servers, by_key), hint or ANY_CLIENT)

@@ -12,7 +12,8 @@ Variables = Literal["none", "braces", "shell", "opencode"]
 class Client:
     name: str
     title: str
-    section: KeyPath = ("mcpServers",)
+    sections: tuple[KeyPath, ...] = (("mcpServers",),)
+    """The tables that hold servers by name. The usual one comes first."""
     project_files: tuple[str, ...] = ()
     user_files: tuple[str, ...] = ()
     """Globs, each below a folder that `cli.clients.locations` knows by its first part."""
@@ -61,7 +62,7 @@ CLIENTS = {
         Client(
             "codex",
             "Codex",
-            ("mcp_servers",),
+            (("mcp_servers",),),
             project_files=(".codex/config.toml",),
             user_files=("CODEX_HOME/config.toml",),
             headers_key="http_headers",
@@ -83,7 +84,7 @@ CLIENTS = {
         Client(
             "opencode",
             "opencode",
-            ("mcp",),
+            (("mcp",), ("mcp", "servers")),
             project_files=(
                 "opencode.json",
                 "opencode.jsonc",
@@ -98,7 +99,7 @@ CLIENTS = {
         Client(
             "vscode",
             "VS Code",
-            ("servers",),
+            (("servers",), ("mcp", "servers")),
             project_files=(".vscode/mcp.json",),
             user_files=("applications/Code*/User/mcp.json", "applications/Code*/User/profiles/*/mcp.json"),
             telling_names=("code*/user/mcp.json", "code*/user/profiles/*/mcp.json"),
@@ -107,7 +108,7 @@ CLIENTS = {
         Client(
             "zed",
             "Zed",
-            ("context_servers",),
+            (("context_servers",),),
             project_files=(".zed/settings.json",),
             user_files=("zed/settings.json",),
             telling_names=("zed/settings.json",),

@@ -71,6 +71,8 @@ def _headers(entry: Entry, line: GuardLine, env: Table) -> Table:
         bearer = _BEARER_VARIABLE.fullmatch(value)
         if client.name == "codex" and name == "Authorization" and bearer:
             keys["bearer_token_env_var"] = bearer[1]
+        elif client.variables == "none" and "${" in value:
+            raise Unsuited(f"the header {name} has a variable, which {client.title} would not expand")
         else:
             keys.setdefault(client.headers_key, {})[name] = value
     return keys

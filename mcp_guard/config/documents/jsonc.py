@@ -9,8 +9,11 @@ from mcp_guard.config.documents.layout import Document, Node, Span
 # What is left open still matches, so that no text is scanned twice. The JSON parser then refuses it.
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"?'
 _COMMENT = r"//[^\r\n]*|/\*.*?\*/"
-_COMMENTS = re.compile(rf"{_STRING}|({_COMMENT}|\A\ufeff)|/\*.*", re.DOTALL)
-_TRAILING_COMMAS = re.compile(rf"{_STRING}|[\[{{]\s*,|(,)(?=\s*[\]}}])", re.DOTALL)
+# Each passes over a long run of what is to stay, which spares a call for every string.
+_COMMENTS = re.compile(rf"({_COMMENT}|\A\ufeff)|(?:{_STRING}|[^\"/]+){{1,999}}|/\*.*", re.DOTALL)
+_TRAILING_COMMAS = re.compile(
+    rf"(?:{_STRING}|[^\",\[{{]+|[\[{{](?:\s*,)?|,(?!\s*[\]}}])){{1,999}}|(,)", re.DOTALL
+)
 _NOT_LINE_END = re.compile(r"[^\n]")
 _DECODER = json.JSONDecoder()
 
@@ -28,7 +31,11 @@ class JsonDocument(Document):
         self.text = text
         # Spaces take the place of what plain JSON lacks, so that positions hold in both texts.
         self._plain = _TRAILING_COMMAS.sub(_blank, _COMMENTS.sub(_blank, text))
-        self.value = _DECODER.decode(self._plain) if self._plain.strip() else {}
+        try:
+            self.value = _DECODER.decode(self._plain) if self._plain.strip() else {}
+        except json.JSONDecodeError as error:
+            found = ascii(text[error.pos]) if error.pos < len(text) else "the end of the file"
+            raise ValueError(f"{error}, found {found}") from None
         if not isinstance(self.value, dict):
             raise ValueError("the top level must be an object")
 

@@ -107,6 +107,13 @@ def test_a_guard_that_cannot_be_taken_out_stays_with_the_reason(argv, reason, cl
     assert argv_of(servers_in(path)["a"]) == argv
 
 
+def test_a_header_that_only_the_guard_would_expand_keeps_its_guard(cli):
+    entry = {"command": "mcp-guard", "args": ["run", "--url", URL, "--header", "X-Key: ${KEY}"]}
+    path = with_servers({"a": entry}, ".zed/settings.json", "context_servers")
+    assert "which Zed would not expand" in cli("unwrap", path)
+    assert servers_in(path) == {"a": entry}
+
+
 def test_a_folder_named_like_the_guard_is_not_the_guard(cli):
     path = with_servers({"a": {"command": "uv", "args": ["--directory", "/src/mcp-guard", "run", "x.py"]}})
     assert "Wrapped 1 server" in cli("wrap", path)

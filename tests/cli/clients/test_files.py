@@ -9,7 +9,7 @@ import pytest
 from mcp_guard.cli import wrap
 from mcp_guard.cli.clients.saving import save
 from mcp_guard.config.errors import ConfigError
-from tests.cli.clients.files import APPLICATIONS, REALISTIC, install, servers_in, with_servers, write
+from tests.cli.clients.files import APPLICATIONS, REALISTIC, argv_of, install, servers_in, with_servers, write
 from tests.support.wire_client import GUARD
 
 SERVERS = {"a": {"command": "npx", "args": ["server"]}}
@@ -58,6 +58,19 @@ def test_files_are_found_where_the_client_would_look(client, variable, place, ho
     assert "Wrapped 1 server" in cli("wrap", "--client", client)
 
 
+@pytest.mark.parametrize(
+    ("name", "entry", "client"),
+    [
+        ("opencode.json", {"type": "local", "command": ["npx"]}, "opencode"),
+        (".vscode/settings.json", SERVERS["a"], "vscode"),
+    ],
+)
+def test_servers_nested_under_mcp_are_found(name, entry, client, cli):
+    path = with_servers({"timeout": {"startup": 5}, "servers": {"a": entry}}, name, "mcp")
+    assert "left as it is" not in cli("wrap", path)
+    assert argv_of(servers_in(path)["servers"]["a"])[1:6] == ["run", "--client", client, "--name", "a"]
+
+
 def test_an_unknown_clients_file_gets_no_preset_unless_one_is_named(home, cli):
     path = with_servers(SERVERS, home / "other.json")
     assert "the client is unknown" in cli("wrap", "~/other.json")
@@ -89,6 +102,8 @@ def test_a_file_with_no_servers_is_left_alone(name, text, key, cli):
     [
         ("a.json", b'// one\r\n{"mcpServers": {\n"a": {"command": "x"} "b": 1}}', "not valid JSON.*line 3"),
         ("a.json", b'{"mcpServers": {,}}', "not valid JSON"),
+        ("a.json", '{"a":\u00a01}'.encode(), r"line 1 column 6.*found '\\xa0'"),
+        ("a.json", b'{"a": 1', "found the end of the file"),
         ("a.json", b"{} /* open", "not valid JSON"),
         ("a.json", b"[]", "must be an object"),
         ("a.json", b'{"mcpServers": []}', "servers by name"),
