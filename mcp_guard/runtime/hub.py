@@ -19,7 +19,7 @@ from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.memory import Mailbox, MemoryEndpoint
 from mcp_guard.transports.pulse import Pulse
 
-Relay = Callable[[Endpoint], Awaitable[None]]
+Relay = Callable[[Endpoint], Awaitable[object]]
 
 GRACE_SECONDS = 5.0
 """How long waiting requests have, once the client has closed."""

@@ -130,11 +130,9 @@ class Hub:
 
     def _client_failed(self, failure: Failure) -> Message | None:
         text = f"The client's message was dropped: {failure.reason}."
-        if failure.is_request:
-            return error_response(failure.id, failure.code, text)
-        if self._asks.answer(error_response(failure.id, INTERNAL_ERROR, text)):
+        if not failure.is_request and self._asks.answer(error_response(failure.id, INTERNAL_ERROR, text)):
             return None
-        return error_response(None, failure.code, text)
+        return error_response(None if failure.id in self._exchanges.open else failure.id, failure.code, text)
 
     def _client_notified(self, notification: Message) -> None:
         match notification.method:

@@ -190,7 +190,7 @@ class Listing:
         else:
             reading.waits += queued
         for wait in reading.waits:
-            wait.report(self, answered=bool(entries))
+            wait.report(self, answered=entries is not None)
 
 
 def objects_in(array: Raw | None) -> list[Members]:

@@ -141,3 +141,10 @@ def test_a_request_after_a_change_is_not_answered_from_a_reading_that_began_befo
     rig.server_answers("a", "tools/list", {"tools": tools_named("new")})
     assert (rig.tool_names(before), rig.tool_names(after)) == (["a__old"], ["a__new"])
     assert len(rig.heard(CHANGED)) == 1
+
+
+def test_an_empty_list_waits_no_longer_for_a_slow_server_than_any_other():
+    rig = connected(a=Server().on("prompts/list", None), b=Server(capabilities={}))
+    request = rig.send("prompts/list")
+    rig.wait(PATIENCE_SECONDS)
+    assert rig.answer(request)["result"] == {"prompts": []}

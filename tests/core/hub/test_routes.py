@@ -200,3 +200,10 @@ def test_a_bug_in_routing_costs_only_that_message(monkeypatch):
         assert rig.ask("tools/call", name="a__x")["error"]["code"] == -32603
         rig.server_says("a", {"method": "notifications/resources/updated"})
     assert "result" in rig.ask("tools/call", name="a__x")
+
+
+def test_garbage_is_not_answered_under_the_id_of_a_running_request():
+    rig = connected(a=Server(), b=Server())
+    rig.client_says(call(7, "a__x"))
+    rig.client_says(b'{"id":7,"method":"ping","params":{')
+    assert (rig.answer(7), rig.answer(None)["error"]["code"]) == (None, -32700)
