@@ -37,11 +37,11 @@ class Access:
             if exchange.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
                 raise Refusal(403, "a request from another site needs an Origin that is in allowed_origins")
         elif origin and self._listed_origins.fullmatch(origin):
-            exchange.reply_headers += [
-                (b"access-control-allow-origin", origin.encode("latin-1")),
-                (b"access-control-expose-headers", b"mcp-session-id, www-authenticate"),
-                (b"vary", b"origin"),
-            ]
+            exchange.reply_headers |= {
+                "access-control-allow-origin": origin,
+                "access-control-expose-headers": "mcp-session-id, www-authenticate",
+                "vary": "origin",
+            }
         elif not self._loopback_origins.fullmatch(origin):
             raise Refusal(403, "this Origin is not in allowed_origins")
 

@@ -19,13 +19,12 @@ from mcp_guard.transports.http.front.exchange import (
 )
 from mcp_guard.transports.http.front.session import Session, requests_in
 from mcp_guard.transports.http.front.sse_session import SseSession
-from mcp_guard.transports.http.front.streamable_session import StreamableSession
+from mcp_guard.transports.http.front.streamable_session import SESSION_HEADER, StreamableSession
 from mcp_guard.wire.message import Failure, Message, RequestId
 from mcp_guard.wire.revisions import HANDSHAKE_REVISIONS, is_stateless
 
 log = logging.getLogger("mcp_guard")
 
-_SESSION_HEADER = "mcp-session-id"
 _SSE_POST_PATH = "/messages"
 
 
@@ -76,8 +75,8 @@ class App:
 
     async def _post(self, exchange: Exchange) -> None:
         names_stateless = _names_stateless_revision(exchange)
-        if _SESSION_HEADER in exchange.headers and not names_stateless:
-            session_id = exchange.headers[_SESSION_HEADER]
+        if SESSION_HEADER in exchange.headers and not names_stateless:
+            session_id = exchange.headers[SESSION_HEADER]
             await self._post_in_session(exchange, self._connections.find(session_id, StreamableSession))
             return
         if names_stateless:
@@ -100,13 +99,8 @@ class App:
     async def _initialize(self, exchange: Exchange, request: Message) -> None:
         session = StreamableSession()
         self._connections.open(session, request.id)
-        exchange.reply_headers.append((_SESSION_HEADER.encode(), session.id.encode()))
-        try:
-            with session.in_use():
-                await session.post(exchange, request)
-        finally:
-            if not session.established:
-                session.close()
+        with session.in_use():
+            await session.initialize(exchange, request)
 
     async def _post_in_session(self, exchange: Exchange, session: Session) -> None:
         with session.in_use():
@@ -143,9 +137,9 @@ class App:
         await self._post_in_session(exchange, self._connections.find(session_ids[0], SseSession))
 
     def _session_of(self, exchange: Exchange) -> StreamableSession:
-        if _SESSION_HEADER not in exchange.headers or _names_stateless_revision(exchange):
+        if SESSION_HEADER not in exchange.headers or _names_stateless_revision(exchange):
             raise _wrong_method("POST")
-        return self._connections.find(exchange.headers[_SESSION_HEADER], StreamableSession)
+        return self._connections.find(exchange.headers[SESSION_HEADER], StreamableSession)
 
     def _check_running(self, request_id: RequestId | None = None) -> None:
         if self.stopping:

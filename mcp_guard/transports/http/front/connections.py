@@ -17,7 +17,7 @@ from mcp_guard.wire.message import RequestId
 
 log = logging.getLogger("mcp_guard")
 
-Serve = Callable[[Endpoint, str], Awaitable[None]]
+Serve = Callable[[Endpoint, str], Awaitable[object]]
 """Serves one client until it closes. The string is the client's part of the store."""
 
 _Kind = TypeVar("_Kind", bound=Session)

@@ -64,7 +64,7 @@ class Exchange:
         self.path: str = scope["path"].rstrip("/")
         self.query: bytes = scope["query_string"]
         self.headers = _fold(scope["headers"])
-        self.reply_headers: list[Header] = []
+        self.reply_headers: dict[str, str] = {}
 
     @property
     def accepts_events(self) -> bool:
@@ -96,8 +96,8 @@ class Exchange:
             pass
 
     def start(self, status: int, *headers: Header) -> Awaitable[None]:
-        all_headers = [*headers, *self.reply_headers]
-        return self._send({"type": "http.response.start", "status": status, "headers": all_headers})
+        added = [(name.encode(), value.encode("latin-1")) for name, value in self.reply_headers.items()]
+        return self._send({"type": "http.response.start", "status": status, "headers": [*headers, *added]})
 
     def write(self, body: bytes, *, more: bool) -> Awaitable[None]:
         """Waits while the socket is full."""

@@ -18,6 +18,8 @@ from mcp_guard.wire.message import (
     elements,
 )
 
+SESSION_HEADER = "mcp-session-id"
+
 _UNRELATED_TO_CALLS = ("/list_changed", "/updated")
 
 
@@ -28,8 +30,17 @@ class StreamableSession(Session):
         self._by_progress_token: dict[RequestId, Outlet] = {}
         self._held: deque[bytes] = deque()
         self._held_bytes = 0
-        self.established = False
-        """Whether a request has succeeded. The first is `initialize`."""
+        self._opening: Exchange | None = None
+
+    async def initialize(self, exchange: Exchange, request: Message) -> None:
+        """The session lasts only if this succeeds while its client is still there."""
+        self._opening = exchange
+        exchange.reply_headers[SESSION_HEADER] = self.id
+        try:
+            await self.post(exchange, request)
+        finally:
+            if self._opening is not None:
+                self.close()
 
     async def stream(self, exchange: Exchange) -> None:
         stream = Outlet(exchange, self._backlog)
@@ -61,7 +72,10 @@ class StreamableSession(Session):
         elif outlet in self._unanswered:
             outlet.put(event(packet))
         else:
-            self.established = self.established or (isinstance(packet, Message) and not packet.is_error)
+            if self._opening is not None and isinstance(packet, Message) and packet.is_error:
+                self._opening.reply_headers.pop(SESSION_HEADER, None)  # or a retry would name this session
+            else:
+                self._opening = None
             outlet.answer(packet)
 
     async def _ask(self, exchange: Exchange, received: Received, request_ids: list[RequestId]) -> None:

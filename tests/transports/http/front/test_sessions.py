@@ -1,5 +1,7 @@
 import asyncio
+import gc
 import json
+import weakref
 
 import pytest
 
@@ -196,6 +198,7 @@ async def test_no_session_stays_when_initialize(front, how):
     upstream = await front.upstreams.get()
     if how == "fails":
         upstream.send({"jsonrpc": "2.0", "id": 0, "error": {"code": -32603, "message": "no"}})
+        assert "mcp-session-id" not in (await posted).headers
     else:
         posted.cancel()
     await asyncio.wait_for(upstream.closed.wait(), 30)
@@ -213,3 +216,20 @@ async def test_an_sse_session_lasts_as_long_as_its_stream(front):
     await response.aclose()
     await upstream.closed.wait()
     assert (await front.http.post(path, json=request(3))).status_code == 404
+
+
+async def test_two_hundred_abandoned_sessions_leave_no_object_or_task_behind(start):
+    front = start(session_idle_seconds=0.2, max_sessions=200)
+    await front.http.get("/healthz")
+    tasks = len(asyncio.all_tasks())
+    endpoints = weakref.WeakSet()
+    for _ in range(200):
+        _, upstream = await front.session()
+        upstream.send(CHANGED)
+        endpoints.add(upstream.endpoint)
+    assert endpoints
+    del upstream
+    async with asyncio.timeout(60):
+        while endpoints or len(asyncio.all_tasks()) > tasks:
+            await asyncio.sleep(0.1)
+            gc.collect()

@@ -1,0 +1,132 @@
+"""`run --listen` as a process, with many clients."""
+
+import asyncio
+import json
+import socket
+import subprocess
+
+import anyio
+import psutil
+import pytest
+
+from tests.support.http_client import INITIALIZE, connect, open_client, request
+from tests.support.listening import listening, wait_until
+from tests.support.sdk_process import sdk_server
+from tests.support.wire_client import GUARD, RAW_SERVER, texts
+
+pytestmark = pytest.mark.anyio
+
+RAW = ("--name", "raw", "--", *RAW_SERVER)
+
+
+def says(text):
+    return {"content": [{"type": "text", "text": text}]}
+
+
+def run(*arguments):
+    command = [*GUARD, "run", *arguments, *RAW]
+    return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=60)
+
+
+@pytest.fixture(scope="module")
+def guard():
+    with listening(*RAW) as guard:
+        yield guard
+
+
+@pytest.mark.parametrize("kind", ["session", "stateless", "sse"])
+async def test_fifty_clients_with_equal_ids_each_get_their_own_answers(guard, kind):
+    everyone = asyncio.Barrier(50)
+
+    async def converse(name):
+        async with open_client(guard.url, kind) as client:
+            await everyone.wait()
+            answers = [await client.call("reply", result=says(f"{name} {turn}")) for turn in range(5)]
+            if kind == "session":
+                await client.http.delete("/mcp", headers=client.headers)
+        return [texts(answer["result"])[0] for answer in answers]
+
+    heard = await asyncio.gather(*map(converse, range(50)))
+    assert heard == [[f"{name} {turn}" for turn in range(5)] for name in range(50)]
+
+
+async def test_sessions_have_their_own_servers_and_stateless_clients_share_one(guard):
+    pids = []
+    for kind in ("session", "session", "sse", "stateless", "stateless"):
+        async with open_client(guard.url, kind) as client:
+            pids.append(json.loads(texts((await client.call("process"))["result"])[0])["pid"])
+    assert len(set(pids)) == 4
+    assert pids[3] == pids[4]
+
+
+@pytest.mark.parametrize("owner", ["session", "sse", "stateless"])
+@pytest.mark.parametrize("reader", ["session", "sse", "stateless"])
+async def test_only_stateless_clients_can_read_each_others_clipped_results(guard, owner, reader):
+    async with open_client(guard.url, owner) as first, open_client(guard.url, reader) as second:
+        clipped = (await first.call("text", size=1_000_000))["result"]["_meta"]["mcp-guard/clipped"]
+        pages = [await client.call("read_clipped_raw", id=clipped["id"]) for client in (first, second)]
+    readable = [texts(page["result"])[0].startswith("line 0000000") for page in pages]
+    assert readable == [True, owner == reader == "stateless"]
+
+
+@pytest.mark.timeout(300)
+async def test_two_hundred_abandoned_sessions_leave_nothing_behind():
+    async def abandon(kind):
+        async with open_client(guard.url, kind) as client:
+            assert "result" in await client.call("text", size=200_000)
+
+    async def abandon_many(count):
+        for _ in range(count // 10):
+            await asyncio.gather(*map(abandon, ["session"] * 8 + ["sse"] * 2))
+        await anyio.to_thread.run_sync(wait_until, lambda: not process.children(recursive=True))
+
+    with listening("--session-idle-seconds", 2, "--max-sessions", 200, "--no-retain", *RAW) as guard:
+        process = psutil.Process(guard.process.pid)
+        await abandon_many(10)
+        descriptors = process.num_fds()
+        await abandon_many(200)
+        wait_until(lambda: process.num_fds() <= descriptors)
+
+
+async def test_the_token_is_demanded_and_never_goes_to_a_child():
+    with listening(*RAW, env={"MCP_GUARD_AUTH_TOKEN": "open-sesame"}) as guard:
+        async with open_client(guard.url, "stateless") as client:
+            assert "auth_token" in (await client.call("process"))["error"]["message"]
+            client.http.headers["authorization"] = "Bearer open-sesame"
+            [environment] = texts((await client.call("process"))["result"])
+        assert "PATH" in environment
+        assert "open-sesame" not in environment + guard.stderr
+
+
+async def test_the_token_never_goes_to_a_remote_server():
+    with (
+        sdk_server() as url,
+        listening("--url", url, "--header", "X-Own: ours", env={"MCP_GUARD_AUTH_TOKEN": "t"}) as guard,
+    ):
+        async with open_client(guard.url, "stateless") as client:
+            client.http.headers["authorization"] = "Bearer t"
+            seen = [await client.call("header", name=name) for name in ("x-own", "authorization")]
+    assert [texts(answer["result"]) for answer in seen] == [["ours"], [""]]
+
+
+async def test_it_binds_to_loopback_and_turns_away_a_foreign_origin(guard):
+    assert guard.url.startswith("http://127.0.0.1:")
+    async with connect(guard.url) as http:
+        foreign = {"origin": "https://example.com"}
+        response = await http.post("/mcp", json=request(1, "initialize", INITIALIZE), headers=foreign)
+    assert response.status_code == 403
+
+
+def test_it_refuses_to_start_beyond_loopback_without_a_token():
+    refused = run("--listen", "0.0.0.0:0")
+    assert refused.returncode == 2
+    assert "MCP_GUARD_AUTH_TOKEN" in refused.stderr
+
+
+def test_a_port_that_is_taken_is_named_in_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        failed = run("--listen", port)
+    assert failed.returncode == 1
+    [line] = failed.stderr.splitlines()
+    assert port in line
