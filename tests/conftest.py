@@ -1,3 +1,4 @@
+import itertools
 import os
 
 import pytest
@@ -34,3 +35,16 @@ def private_settings_for_wider_fixtures(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def private_settings(monkeypatch, tmp_path_factory):
     hide_own_settings(monkeypatch, tmp_path_factory.mktemp("user"))
+
+
+@pytest.fixture
+def frames(tmp_path):
+    """Writes lines to a file for the raw server to emit, and gives its path."""
+    numbers = itertools.count()
+
+    def write(*lines):
+        path = tmp_path / f"frames-{next(numbers)}"
+        path.write_bytes(b"".join(line + b"\n" for line in lines))
+        return str(path)
+
+    return write

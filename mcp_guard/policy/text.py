@@ -9,7 +9,7 @@ from mcp_guard.policy import utf8
 from mcp_guard.policy.marks import mark
 from mcp_guard.policy.shrink import Shrunk, shrink
 from mcp_guard.wire import codec
-from mcp_guard.wire.mend import mend
+from mcp_guard.wire.mend import ease
 
 LEAST_PREVIEW_BYTES = 128
 """Less room than this shows nothing worth reading."""
@@ -48,7 +48,7 @@ def read_json(text: bytes) -> bytes | None:
         if not isinstance(error, RecursionError) and not _SURROGATE_ESCAPE.search(text):
             return None
     try:
-        return codec.minify(mend(text))
+        return codec.minify(ease(text))
     except codec.UNREADABLE:
         return None
 

@@ -35,9 +35,14 @@ def mend(document: bytes) -> bytes:
     """U+FFFD for broken Unicode, null for NaN and Infinity, and a string for what is too deep."""
     if not is_utf8(document):
         document = document.decode(errors="replace").encode()
-    document = _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], document)
     if b"NaN" in document or b"Infinity" in document:
         document = _UP_TO_NOT_FINITE.sub(lambda found: found[1] + b"null" if found[2] else found[0], document)
+    return ease(document)
+
+
+def ease(document: bytes) -> bytes:
+    """Only the mends for what is valid JSON, and still too much for a parser: lone surrogates and depth."""
+    document = _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], document)
     try:
         codec.items(b"[%b]" % document)
     except RecursionError:

@@ -1,0 +1,99 @@
+import pytest
+
+from mcp_guard.wire import codec
+from mcp_guard.wire.framing import LineReader, one_line
+from mcp_guard.wire.message import INVALID_REQUEST, PARSE_ERROR, Batch, Failure, Message
+from mcp_guard.wire.parse import parse
+
+
+def answer(result):
+    return b'{"jsonrpc":"2.0","id":1,"result":%b}' % result
+
+
+def test_a_message_keeps_its_bytes_and_its_unknown_keys():
+    frame = b'{ "x": [1.50], "params": {"n": 1e400}, "method": "new/thing", "jsonrpc": "2.0", "id": 1.0 }'
+    message = parse(frame)
+    assert (message.raw, message.id, message.method, message.mended) == (frame, 1, "new/thing", False)
+    assert (
+        message.replace(id="b").raw
+        == b'{"x":[1.50],"params":{"n":1e400},"method":"new/thing","jsonrpc":"2.0","id":"b"}'
+    )
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [
+        (rb'"a\ud83d b"', "a\ufffd b"),
+        (rb'"\uDE00\ud83d\uDE00\ud83d"', "\ufffd😀\ufffd"),
+        (rb'["\\ud83d", "\ud83d"]', ["\\ud83d", "\ufffd"]),
+        (b'"a\xff\xe2\x82"', "a\ufffd\ufffd"),
+        (b'[NaN, -Infinity, Infinity, -1, "NaN \\" Infinity"]', [None, None, None, -1, 'NaN " Infinity']),
+    ],
+)
+def test_near_json_is_read_mended_and_keeps_its_bytes(sent, read):
+    frame = answer(b'{"v":%b}' % sent)
+    message = parse(frame)
+    assert (codec.get(message.result, "v"), message.mended, message.raw) == (read, True, frame)
+    assert message.replace(id=2).mended
+
+
+def test_what_is_too_deep_to_parse_becomes_a_string_and_nothing_is_lost():
+    deep = b"[" * 100_000 + b'"]"' + b"]" * 100_000
+    value, depth = codec.get(parse(answer(b'{"v":%b}' % deep)).result, "v"), 0
+    while isinstance(value, list):
+        value, depth = value[0], depth + 1
+    assert depth < 100
+    assert value.encode() == deep[depth:-depth]
+
+
+@pytest.mark.parametrize(
+    ("frame", "request_id", "is_request", "code"),
+    [
+        (b"Server listening", None, False, PARSE_ERROR),
+        (b'DEBUG sent {"jsonrpc":"2.0","id":1,"result":{}}', None, False, PARSE_ERROR),
+        (b"42", None, False, INVALID_REQUEST),
+        (b"[]", None, False, INVALID_REQUEST),
+        (b'{"id":7,"msg":"a log line"}', None, False, INVALID_REQUEST),
+        (b'{"level":30,"method":"GET"}', None, True, INVALID_REQUEST),
+        (b'{"jsonrpc":"2.0","id":7}', 7, False, INVALID_REQUEST),
+        (b'{"jsonrpc":"2.0","id":true,"method":"ping"}', None, True, INVALID_REQUEST),
+        (b'{"jsonrpc":"2.0","id":"a","result":{"content":[{"id":9}', "a", False, PARSE_ERROR),
+        (b'{"result":{"text":"raw\ttab"},"jsonrpc":"2.0","id":8}', 8, False, PARSE_ERROR),
+        (b'{"method":"m","params":{oops},"jsonrpc":"2.0","id":8}', 8, True, PARSE_ERROR),
+    ],
+)
+def test_what_is_not_a_message_is_a_failure_with_its_id_if_it_shows_one(frame, request_id, is_request, code):
+    failure = parse(frame)
+    assert isinstance(failure, Failure)
+    assert (failure.id, failure.is_request, failure.code) == (request_id, is_request, code)
+
+
+def test_each_element_of_a_batch_stands_or_fails_alone():
+    batch = parse(b"[%b, 5]" % answer(b"{}"))
+    assert isinstance(batch, Batch)
+    assert [type(element) for element in batch.elements] == [Message, Failure]
+
+
+@pytest.mark.parametrize("step", [1, 7, 10_000])
+def test_lines_are_read_the_same_however_they_arrive(step):
+    huge = b'{"result":{"text":"%b"},"id":5,"jsonrpc":"2.0"}' % (b"x" * 5000)
+    stream = b"\xef\xbb\xbf%b\n\n \r\n%b\r\n%b" % (answer(b"1"), huge, answer('"\u2028"'.encode()))
+    reader = LineReader(2000)
+    found = [
+        item for start in range(0, len(stream), step) for item in reader.feed(stream[start : start + step])
+    ]
+    first, oversized, last = found + reader.finish()
+    assert (first.raw, last.fields["result"]) == (answer(b"1"), "\u2028")
+    assert (oversized.id, oversized.reason) == (5, "it is larger than max_message_bytes (2000)")
+
+
+def test_a_message_of_exactly_the_limit_passes():
+    frame = answer(b'"%b"' % (b"x" * 2000))
+    assert isinstance(LineReader(len(frame)).feed(frame + b"\n")[0], Message)
+    assert isinstance(LineReader(len(frame) - 1).feed(frame + b"\n")[0], Failure)
+
+
+def test_a_message_on_several_lines_is_sent_on_one():
+    assert (
+        one_line(parse(b'{\r\n"jsonrpc":"2.0",\n"method":"a\\nb"}')) == b'{"jsonrpc":"2.0","method":"a\\nb"}'
+    )
