@@ -12,17 +12,16 @@ from contextlib import suppress
 import anyio
 from anyio.abc import TaskGroup
 
-from mcp_guard.core.hub.actions import Action, ToClient
+from mcp_guard.core.actions import ToClient
+from mcp_guard.core.hub.actions import Action
 from mcp_guard.core.hub.hub import Hub
 from mcp_guard.retrieval.tool import definition
+from mcp_guard.runtime.relay import LAST_ANSWERS_SECONDS
 from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.memory import Mailbox, MemoryEndpoint
 from mcp_guard.transports.pulse import Pulse
 
-Relay = Callable[[Endpoint], Awaitable[object]]
-
-GRACE_SECONDS = 5.0
-"""How long waiting requests have, once the client has closed."""
+RunRelay = Callable[[Endpoint], Awaitable[object]]
 
 STALL_SECONDS = 1.0
 """A server whose queue stays full for this long has stopped reading."""
@@ -30,7 +29,7 @@ STALL_SECONDS = 1.0
 _log = logging.getLogger("mcp_guard")
 
 
-async def run_hub(client: Endpoint, servers: Mapping[str, Relay], retrieval_tool: str | None) -> None:
+async def run_hub(client: Endpoint, servers: Mapping[str, RunRelay], retrieval_tool: str | None) -> None:
     """Serve one client until it closes. Each relay is given the endpoint that is its client."""
     hub = Hub(servers, definition(retrieval_tool) if retrieval_tool else None, anyio.current_time)
     async with anyio.create_task_group() as tasks:
@@ -47,7 +46,7 @@ class _Line:
         self.scope = anyio.CancelScope()
         self.is_backed_up = False
 
-    async def run(self, relay: Relay) -> None:
+    async def run(self, relay: RunRelay) -> None:
         with self.scope:
             await relay(MemoryEndpoint(self.to_relay, self.from_relay))
 
@@ -64,7 +63,7 @@ class _Switchboard:
         self._deadline: float | None = None
         self._deadline_moved = Pulse()
 
-    async def run(self, servers: Mapping[str, Relay]) -> None:
+    async def run(self, servers: Mapping[str, RunRelay]) -> None:
         self._tasks.start_soon(self._keep_time)
         async with anyio.create_task_group() as relays:
             for name, relay in servers.items():
@@ -95,7 +94,7 @@ class _Switchboard:
 
     async def _finish(self) -> None:
         self._perform(self._hub.client_closed())
-        with anyio.move_on_after(GRACE_SECONDS):
+        with anyio.move_on_after(LAST_ANSWERS_SECONDS):
             while self._hub.owes_answers:
                 await self._progress.wait()
         self._perform(self._hub.give_up())

@@ -4,13 +4,15 @@ import json
 import os
 import signal
 import sys
-import time
 from contextlib import suppress
 
 import psutil
 import pytest
 
+from tests.support.listening import listening, wait_until
 from tests.support.raw_server import TOOLS, log_text
+from tests.support.sdk_client import python_client
+from tests.support.sdk_process import sdk_server
 from tests.support.wire_client import GUARD, RAW_SERVER, STATELESS_META, WireClient, text_bytes, texts
 
 RETRIEVAL = "read_clipped_all"
@@ -62,13 +64,6 @@ def next_message(client, method):
                 client.unclaimed.remove(message)
                 return message
         client.unclaimed.append(client.read())
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def is_gone(process):
@@ -232,7 +227,7 @@ def test_a_server_that_stops_reading_has_its_calls_refused_and_holds_up_nothing(
 def test_a_server_that_floods_does_not_starve_another(hub):
     flood = (
         "import sys\n"
-        'line = b\'{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"info","data":1}}\\n\'\n'
+        'line = b\'{"jsonrpc":"2.0","method":"notifications/message","params":{"data":1}}\\n\'\n'
         "while True: sys.stdout.buffer.write(line * 100)"
     )
     with hub(flood=[sys.executable, "-c", flood], b=RAW_SERVER) as client:
@@ -278,3 +273,12 @@ def test_a_hub_can_stand_behind_a_hub(hub, tmp_path):
     (tmp_path / "inner").mkdir()
     with hub(inner=hub_command(tmp_path / "inner", a=RAW_SERVER, b=RAW_SERVER), c=RAW_SERVER) as client:
         assert len(set(start(client, "inner__a", "inner__b", "c"))) == 3
+
+
+def test_an_sdk_client_on_http_falls_back_to_the_handshake_and_is_asked_by_an_http_server(tmp_path):
+    with sdk_server("http") as url:
+        config = hub_command(tmp_path, raw=RAW_SERVER, web=url)[-1]
+        with listening("--config", config) as guard, python_client(guard.url + "/mcp", "auto") as client:
+            assert client.greeting["revision"] == "2025-11-25"
+            assert texts(client.call("raw__text", size=5)) == [log_text(5)]
+            assert texts(client.call("web__sample", prompt="Hello")) == ["a sampled reply"]

@@ -1,4 +1,4 @@
-"""The filesystem, git and everything servers and an HTTP server behind one guard, through every real client."""
+"""The filesystem, git and everything servers and an HTTP one behind one guard, with every real client."""
 
 import subprocess
 

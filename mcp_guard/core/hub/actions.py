@@ -2,12 +2,8 @@
 
 from dataclasses import dataclass
 
-from mcp_guard.wire.message import Message, Packet
-
-
-@dataclass(slots=True)
-class ToClient:
-    packet: Packet
+from mcp_guard.core.actions import ToClient
+from mcp_guard.wire.message import Message
 
 
 @dataclass(slots=True)

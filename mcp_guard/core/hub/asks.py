@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mcp_guard.core.actions import ToClient
 from mcp_guard.core.hub import names
-from mcp_guard.core.hub.actions import Action, ToClient
+from mcp_guard.core.hub.actions import Action
 from mcp_guard.core.hub.link import Link
 from mcp_guard.core.hub.tasks import Tasks
 from mcp_guard.wire import codec, ids

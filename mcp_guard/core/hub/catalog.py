@@ -6,8 +6,9 @@ A list comes whole unless it is very large, as many clients read only the first 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from mcp_guard.core.actions import ToClient
 from mcp_guard.core.hub import names
-from mcp_guard.core.hub.actions import Action, ToClient
+from mcp_guard.core.hub.actions import Action
 from mcp_guard.core.hub.exchanges import Exchange, quoted
 from mcp_guard.core.hub.link import Link
 from mcp_guard.core.hub.listing import KINDS, PROMPTS, RESOURCES, TASKS, TEMPLATES, TOOLS, Kind, Listing

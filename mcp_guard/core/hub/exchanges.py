@@ -4,7 +4,8 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mcp_guard.core.hub.actions import Action, ToClient
+from mcp_guard.core.actions import ToClient
+from mcp_guard.core.hub.actions import Action
 from mcp_guard.wire import ids
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,

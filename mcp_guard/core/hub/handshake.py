@@ -41,6 +41,7 @@ class Handshake:
         self._waits = waits
         self._on_join = on_join
         self._backoffs = {link: Backoff(waits.clock) for link in links}
+        self._left_out: set[Link] = set()
         self._params: dict[str, object] | None = None
         self._first_round: Wait[Link] | None = None
         self._initialized: Message | None = None
@@ -110,7 +111,9 @@ class Handshake:
     def _greeted(self, link: Link, answer: Message) -> None:
         if answer.is_error:
             link.failure, link.is_tardy = reason_of(answer), True
-            _log.warning("the server %r is left out for now: %r", link.name, link.failure)
+            if link not in self._left_out:
+                self._left_out.add(link)
+                _log.warning("the server %r is left out until it starts: %r", link.name, link.failure)
             self._backoffs[link].begin()
             link.release()
         else:

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+from mcp_guard.core.actions import ToClient
 from mcp_guard.core.hub import names, tasks
-from mcp_guard.core.hub.actions import Action, ToClient
+from mcp_guard.core.hub.actions import Action
 from mcp_guard.core.hub.asks import Asks
 from mcp_guard.core.hub.catalog import Catalog
 from mcp_guard.core.hub.exchanges import BatchReply, Exchanges

@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from mcp_guard.core.hub.actions import ToClient
+from mcp_guard.core.actions import ToClient
 from mcp_guard.core.hub.hub import Hub
 from mcp_guard.wire.parse import parse
 

@@ -131,7 +131,7 @@ def test_a_servers_reason_cannot_carry_an_error_past_the_smallest_cap():
     assert len(rig.ask("tools/call", name="a__x")["error"]["message"].encode()) < 1024
 
 
-def test_a_dead_server_is_tried_again_on_later_requests_ever_more_rarely_until_it_joins():
+def test_a_dead_server_is_tried_again_on_later_requests_ever_more_rarely_until_it_joins(caplog):
     rig = connected(a=dead("x"), b=Server())
     assert rig.tool_names() == []
     rig.wait(0.5)
@@ -140,6 +140,7 @@ def test_a_dead_server_is_tried_again_on_later_requests_ever_more_rarely_until_i
         rig.wait(0.1)
         rig.ask("ping")
     assert len(rig.servers["a"].got) == 7  # after 0, 1, 3, 7, 15, 31 and 63 seconds
+    assert caplog.text.count("left out") == 1
 
     rig.servers["a"].on("initialize", GREETING)
     rig.wait(60)
