@@ -2,6 +2,7 @@
 
 On HTTP it takes a free loopback port unless given one, and prints its URL. `sdk_process` starts it.
 `--json` answers without streams, and `--resumable` keeps events for a client that comes back.
+`--oauth TOKEN_SECONDS` demands tokens, from the authorization server in `sdk_authorizer`.
 """
 
 import argparse
@@ -17,10 +18,28 @@ from mcp.server.streamable_http import EventMessage, EventStore
 from mcp.shared.exceptions import MCPDeprecationWarning
 from pydantic import BaseModel, ConfigDict, Field
 from raw_server import log_text
+from sdk_authorizer import Authorizer
 from sdk_process import image_bytes
 
 warnings.simplefilter("ignore", MCPDeprecationWarning)
-server = MCPServer("sdk", log_level="WARNING")
+parser = argparse.ArgumentParser()
+parser.add_argument("transport", nargs="?", default="stdio", choices=["stdio", "http", "sse"])
+parser.add_argument("port", nargs="?", type=int, default=0)
+parser.add_argument("--json", action="store_true")
+parser.add_argument("--resumable", action="store_true")
+parser.add_argument("--oauth", type=int, metavar="TOKEN_SECONDS")
+options = parser.parse_args()
+settings = {}
+if options.transport != "stdio":
+    listener = socket.create_server(("127.0.0.1", options.port), backlog=1024)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    url = origin + ("/sse" if options.transport == "sse" else "/mcp")
+    if options.oauth:
+        authorizer = Authorizer(options.oauth)
+        settings = authorizer.settings(origin, url)
+
+server = MCPServer("sdk", log_level="WARNING", **settings)
 read_only = server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
 slow_calls = {}
 writes = []
@@ -217,23 +236,17 @@ class Events(EventStore):
         return wanted
 
 
-def serve_http(options):
+def serve_http():
+    if options.oauth:
+        server.custom_route("/control", ["GET"])(authorizer.control)
     if options.transport == "sse":
-        app, path = server.sse_app(), "/sse"
+        app = server.sse_app()
     else:
         resumable = {"event_store": Events(), "retry_interval": 50} if options.resumable else {}
-        app, path = server.streamable_http_app(json_response=options.json, **resumable), "/mcp"
-    listener = socket.create_server(("127.0.0.1", options.port), backlog=1024)
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    print(f"http://127.0.0.1:{listener.getsockname()[1]}{path}", flush=True)
+        app = server.streamable_http_app(json_response=options.json, **resumable)
+    print(url, flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("transport", nargs="?", default="stdio", choices=["stdio", "http", "sse"])
-    parser.add_argument("port", nargs="?", type=int, default=0)
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--resumable", action="store_true")
-    options = parser.parse_args()
-    server.run() if options.transport == "stdio" else serve_http(options)
+    server.run() if options.transport == "stdio" else serve_http()

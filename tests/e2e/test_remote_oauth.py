@@ -1,0 +1,47 @@
+"""Signing in to a local authorization server, with the guard as a real process."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.support.browser import BROWSER, NO_BROWSER, grants, visit
+from tests.support.sdk_process import sdk_server
+from tests.support.wire_client import GUARD, WireClient, texts
+
+
+@pytest.fixture
+def url():
+    with sdk_server("http", "--oauth", "3600") as url:
+        yield url
+
+
+def test_call_prints_the_link_and_run_then_uses_and_refreshes_its_tokens(url, monkeypatch):
+    monkeypatch.setenv("BROWSER", NO_BROWSER)
+    command = [*GUARD, "call", "echo", '{"message": "signed in"}', "--url", url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as call:
+        try:
+            link = next(found[1] for line in call.stderr if (found := re.search(r"open (http\S+)", line)))
+            assert link.startswith(url.replace("/mcp", "/authorize?"))
+            visit(link)
+            assert "signed in" in call.communicate(timeout=60)[0]
+        finally:
+            call.kill()
+    assert call.returncode == 0
+
+    with WireClient([*GUARD, "run", "--url", url]) as client:
+        assert "result" in client.initialize()
+        assert texts(client.call("echo", message="stored")["result"]) == ["stored"]
+        assert grants(url, "forget=access") == ["code"]
+        assert texts(client.call("echo", message="refreshed")["result"]) == ["refreshed"]
+        assert "secret-" not in client.stderr
+    assert grants(url) == ["code", "refresh"]
+
+
+def test_run_signs_in_by_itself_and_the_browser_stays_off_the_protocol_stream(url, monkeypatch):
+    monkeypatch.setenv("BROWSER", BROWSER)
+    with WireClient([*GUARD, "run", "--url", url]) as client:
+        assert "result" in client.initialize()
+        assert texts(client.call("echo", message="hi")["result"]) == ["hi"]
+        assert "existing browser" not in client.stderr
+    assert grants(url) == ["code"]

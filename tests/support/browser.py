@@ -1,0 +1,26 @@
+"""Stand-ins for a browser, as values of the BROWSER variable, and a way to steer `sdk_authorizer`."""
+
+import json
+import shlex
+import sys
+from urllib.parse import urljoin
+from urllib.request import ProxyHandler, build_opener
+
+_RUN = shlex.join([sys.executable, __file__])
+BROWSER = f"{_RUN} %s"
+"""Follows the link, and is noisy on stdout as real ones are."""
+NO_BROWSER = f"{_RUN} --ignore %s"
+
+
+def visit(link):
+    with build_opener(ProxyHandler({})).open(link, timeout=30) as page:
+        return page.read()
+
+
+def grants(url, orders=""):
+    return json.loads(visit(urljoin(url, f"/control?{orders}")))
+
+
+if __name__ == "__main__" and sys.argv[1] != "--ignore":
+    print("Opening in existing browser session.", flush=True)
+    visit(sys.argv[1])
