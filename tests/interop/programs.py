@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 
@@ -11,6 +12,18 @@ def program(name):
         f"{name} is not on PATH. `make interop` installs it in .tools/bin and puts that on PATH.",
         pytrace=False,
     )
+
+
+@contextmanager
+def serving(command, **popen):
+    """Run a server whose first line of output is its URL, and give that."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **popen) as process:
+        try:
+            url = process.stdout.readline().strip()
+            assert url, "the server did not start"
+            yield url
+        finally:
+            process.kill()
 
 
 def git(folder, *arguments):

@@ -1,22 +1,53 @@
 """Every real client against the server that uses all of the protocol, directly and through the guard."""
 
 import json
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import pytest
 
-from tests.interop.clients import typescript_client
-from tests.support.side_by_side import check_clipped, check_listing, next_call, side_by_side, through_guard
-from tests.support.wire_client import texts
+from tests.interop import clients
+from tests.interop.programs import program, serving
+from tests.support.side_by_side import (
+    check_clipped,
+    check_listing,
+    next_call,
+    paired,
+    side_by_side,
+    through_guard,
+)
+from tests.support.wire_client import GUARD, texts
 
 pytestmark = pytest.mark.interop
 
 DOCUMENT = "demo://resource/static/document/features.md"
 
 
-@pytest.fixture(scope="module")
-def pair(connect, everything_server):
-    with side_by_side(connect, everything_server) as pair:
+ROUTES = [
+    *((client, "stdio") for client in clients.EVERY_CLIENT),
+    *((client, transport) for client in ("python-auto", "ts1") for transport in ("streamableHttp", "sse")),
+]
+"""A client, and the transport between the guard and the server."""
+
+
+@contextmanager
+def guard_command(server, transport):
+    if transport == "stdio":
+        yield through_guard(server)
+        return
+    preload = Path(__file__).with_name("on_loopback.cjs")
+    with serving([program("node"), "--require", preload, server[0], transport]) as url:
+        yield [*GUARD, "run", "--url", url + ("/sse" if transport == "sse" else "/mcp")]
+
+
+@pytest.fixture(scope="module", params=ROUTES, ids="-".join)
+def pair(request, everything_server):
+    name, transport = request.param
+    with (
+        guard_command(everything_server, transport) as guard,
+        paired(partial(clients.connect, name), everything_server, guard) as pair,
+    ):
         # The server adds the tools that ask the client, and then asks for the roots.
         pair.same(lambda client: client.wait_for("notifications/message", "Roots updated"))
         yield pair
@@ -126,7 +157,7 @@ def test_a_cancellation_reaches_the_server_with_its_calls_id(connect, everything
 
 def test_a_tasks_result_is_untouched_when_small_and_clipped_when_large(everything_server):
     # Only version 1 of the TypeScript client has the tasks that this server speaks.
-    connect = partial(typescript_client, flavour="ts1")
+    connect = partial(clients.connect, "ts1")
     with side_by_side(connect, everything_server, "--max-tool-result-bytes", "4096") as pair:
 
         def scenario(client):

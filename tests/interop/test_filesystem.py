@@ -2,10 +2,13 @@
 
 import base64
 import json
+from functools import partial
 
 import pytest
 
+from tests.interop.clients import typescript_client
 from tests.support.raw_server import log_text
+from tests.support.sdk_client import RequestFailed
 from tests.support.sdk_process import image_bytes
 from tests.support.side_by_side import (
     CAP,
@@ -123,6 +126,25 @@ def test_an_edited_file_that_was_read_whole_is_written_back(pair, folder):
     assert copy.read_text() == edited
 
 
+def test_a_file_that_fits_only_as_content_is_whole_there_and_continued_in_the_other_view(pair, folder):
+    text, path = log_text(130_000), folder / "borderline.txt"  # its escaped line ends pass the cap
+    path.write_text(text)
+    result = pair.guarded.call("read_text_file", path=str(path))
+    check_clipped(result)
+    assert texts(result)[0] == text
+    structured = result["structuredContent"]
+    tool, arguments = next_call(structured["_mcp_guard"])
+    rest = json.loads(texts(pair.guarded.call(tool, **arguments))[0])
+    assert MARK.sub("", structured["content"]) + rest == text
+
+    assert pair.guarded.call("write_file", path=str(path), content=MARK.sub("", structured["content"]))[
+        "isError"
+    ]
+    edited = text.replace("line 0000100", "changed")
+    assert not pair.guarded.call("write_file", path=str(path), content=edited).get("isError")
+    assert path.read_text() == edited
+
+
 @pytest.mark.parametrize("name", ["large.log", "escapes.txt"])
 def test_the_next_call_continues_where_a_text_ended(pair, read_in_view, name):
     preview, notice = read_in_view(name)
@@ -148,6 +170,31 @@ def test_grep_and_jq_reach_what_was_cut(pair, folder):
 
     assert NEEDLE in retrieve("needle.log", grep="ERROR")
     assert json.loads(retrieve("large.json", jq=".rows[] | select(.id == 10500)")) == RECORDS[10_500]
+
+
+def test_under_a_client_preset_the_next_call_fills_the_gap_from_its_start(connect, server, folder):
+    name = "escapes.txt"
+    with connect(through_guard(server, "--client", "claude-code")) as client:
+        client.tools()
+        result = client.call("read_text_file", path=str(folder / name))
+        check_clipped(result, 8192)
+        structured = result["structuredContent"]
+        for preview, notice in (texts(result), (structured["content"], structured["_mcp_guard"])):
+            head, tail = MARK.split(preview)
+            tool, arguments = next_call(notice)
+            page = texts(client.call(tool, **arguments))[0]
+            assert min(len(head), len(page), len(tail)) > 500
+            assert FILES[name].startswith(head + page)
+            assert FILES[name].endswith(tail)
+
+
+def test_a_file_that_would_end_a_typescript_clients_connection_is_read(server, folder):
+    huge = folder / "huge.log"
+    huge.write_text(log_text(6_000_000))  # sent twice, it passes the client's limit of 10 MiB
+    with side_by_side(partial(typescript_client, flavour="ts1"), server) as pair:
+        with pytest.raises(RequestFailed, match="closed"):
+            pair.direct.call("read_text_file", path=str(huge))
+        check_clipped(pair.guarded.call("read_text_file", path=str(huge)))
 
 
 def test_two_guards_differ_in_name_and_refuse_each_others_marks(
