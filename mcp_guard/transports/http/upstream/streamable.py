@@ -25,6 +25,7 @@ from mcp_guard.wire.revisions import VERSION_KEY
 _POST = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
 _FIRST_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 30
+_LONGEST_RETRY_SECONDS = 600
 _RESUME_ATTEMPTS = 4
 _PASSING = frozenset({408, 409, 429, 500, 502, 503, 504})
 """Statuses after which a GET is worth another try. 409 comes until the server sees the old stream gone."""
@@ -160,9 +161,9 @@ class Streamable:
 
 
 def _delay(asked_for: float | None, fruitless: int) -> float:
-    """The server's own `retry`, but never a tight loop."""
+    """The server's own `retry`, but neither a tight loop nor a wait without end."""
     backoff = min(_FIRST_DELAY_SECONDS * 2.0 ** min(fruitless, 10), _LONGEST_DELAY_SECONDS)
-    return backoff if asked_for is None else max(asked_for, backoff / 10)
+    return backoff if asked_for is None else min(max(asked_for, backoff / 10), _LONGEST_RETRY_SECONDS)
 
 
 def _has_expired(response: httpx2.Response, body: bytes, problem: Problem, exchange: Exchange) -> bool:
