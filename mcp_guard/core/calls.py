@@ -4,43 +4,31 @@ Calls keep their order: while one waits for a listing, those behind it wait too.
 refused or rewritten on a schema that was listed before the call came.
 """
 
-from collections.abc import Callable
-
-from mcp_guard.core.actions import Action, Log, ToUpstream
-from mcp_guard.core.ledger import Ledger
-from mcp_guard.core.link import Link
+from mcp_guard.core.actions import ToUpstream
+from mcp_guard.core.connection import Connection
 from mcp_guard.core.listing import Listing
 from mcp_guard.core.own_faults import contained
 from mcp_guard.core.requests import Request, Stage
 from mcp_guard.policy import sentences
 from mcp_guard.policy.arguments import Rewrite, check_arguments
 from mcp_guard.policy.call import Call
-from mcp_guard.policy.catalog import Catalog
-from mcp_guard.policy.paths import abridge
 from mcp_guard.policy.sentences import Refusal
-from mcp_guard.policy.writeback import RecentPreviews
 from mcp_guard.wire.codec import Raw
 from mcp_guard.wire.revisions import own_result
 
 
 class CallGate:
-    def __init__(
-        self,
-        ledger: Ledger,
-        link: Link,
-        catalog: Catalog,
-        previews: RecentPreviews,
-        out: list[Action],
-        clock: Callable[[], float],
-    ) -> None:
-        self.listing = Listing(link, catalog, out, clock, self._release)
+    def __init__(self, connection: Connection) -> None:
+        self.listing = Listing(connection, on_done=self._release)
         self.held: list[tuple[Request, Call]] = []
-        self._ledger = ledger
-        self._link = link
-        self._catalog = catalog
-        self._previews = previews
-        self._out = out
+        self._connection = connection
+        self._ledger, self._link, self._catalog = connection.ledger, connection.link, connection.catalog
         self._warned_of: set[str] = set()
+
+    def reset(self) -> None:
+        """The upstream is gone."""
+        self.held = []
+        self.listing.reset()
 
     def admit(self, request: Request, call: Call) -> None:
         if self.held:
@@ -63,7 +51,7 @@ class CallGate:
         held, self.held = self.held, []
         for request, call in held:
             if self._ledger.is_open(request):
-                with contained(self._ledger, self._out, request):
+                with contained(self._connection, request):
                     self._decide(request, call, self._check(request, call))
 
     def _check(self, request: Request, call: Call) -> Refusal | Rewrite | None:
@@ -72,11 +60,11 @@ class CallGate:
         validating = call.limits.validation != "off"
         if validating and tool.input and tool.input.problem and tool.name not in self._warned_of:
             self._warned_of.add(tool.name)
-            self._out.append(
-                Log(f"{abridge(tool.name, 128)}: its schema is left to the server: {tool.input.problem}")
-            )
+            self._ledger.log(call, f"its schema is left to the server: {tool.input.problem}")
         arguments = request.message.params.get("arguments")
-        return check_arguments(arguments, tool, call.limits, self._previews, trust_schema=current is not None)
+        return check_arguments(
+            arguments, tool, call.limits, self._connection.previews, trust_schema=current is not None
+        )
 
     def _decide(self, request: Request, call: Call, verdict: Refusal | Rewrite | None) -> None:
         if self._link.state_lost and not call.tool.read_only and not isinstance(verdict, Refusal):
@@ -96,4 +84,4 @@ class CallGate:
             request.repaired, call.argument_cuts = verdict.repaired, verdict.cuts
             message = message.with_params(arguments=Raw(verdict.arguments))
         request.stage = Stage.SENT
-        self._out.append(ToUpstream(message))
+        self._connection.out.append(ToUpstream(message))

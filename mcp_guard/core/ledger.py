@@ -29,6 +29,9 @@ class Ledger:
         request = self.open[request_id] = Request(request_id, method, message, self._clock(), batch)
         return request
 
+    def find(self, request_id: RequestId | None) -> Request | None:
+        return None if request_id is None else self.open.get(request_id)
+
     def is_open(self, request: Request) -> bool:
         return self.open.get(request.id) is request
 

@@ -7,9 +7,8 @@ until it arrives or a pause has passed.
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from mcp_guard.core.actions import Action, Log, Wake
-from mcp_guard.core.link import Link
-from mcp_guard.policy.catalog import Catalog
+from mcp_guard.core.actions import Log, Wake
+from mcp_guard.core.connection import Connection
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import Failure, Message
 from mcp_guard.wire.revisions import era_params
@@ -20,18 +19,9 @@ MOST_PAGES = 1000
 
 
 class Listing:
-    def __init__(
-        self,
-        link: Link,
-        catalog: Catalog,
-        out: list[Action],
-        clock: Callable[[], float],
-        on_done: Callable[[], None],
-    ) -> None:
-        self._link = link
-        self._catalog = catalog
-        self._out = out
-        self._clock = clock
+    def __init__(self, connection: Connection, on_done: Callable[[], None]) -> None:
+        self._link, self._catalog = connection.link, connection.catalog
+        self._out, self._clock = connection.out, connection.clock
         self._on_done = on_done
         self._awaited: str | None = None
         self._cursors: set[str] = set()

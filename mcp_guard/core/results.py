@@ -6,12 +6,11 @@ A task's result comes later, under another method, so each task is tied to the c
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mcp_guard.core.actions import Action, Cap, ToClient
-from mcp_guard.core.ledger import Ledger
+from mcp_guard.core.actions import Cap, ToClient
+from mcp_guard.core.connection import Connection
 from mcp_guard.core.requests import Request, Stage
 from mcp_guard.policy.call import Call
 from mcp_guard.policy.outputs import Capped, surely_fits, task_id
-from mcp_guard.policy.writeback import RecentPreviews
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import Message
 
@@ -27,18 +26,9 @@ class _Task:
 
 
 class ResultGate:
-    def __init__(
-        self,
-        ledger: Ledger,
-        previews: RecentPreviews,
-        out: list[Action],
-        unknown: Call,
-        new_id: Callable[[], str],
-    ) -> None:
+    def __init__(self, connection: Connection, unknown: Call, new_id: Callable[[], str]) -> None:
         """`unknown` stands for the call behind output that cannot be traced to one."""
-        self._ledger = ledger
-        self._previews = previews
-        self._out = out
+        self._ledger, self._previews, self._out = connection.ledger, connection.previews, connection.out
         self._unknown = unknown
         self._new_id = new_id
         self._tasks: dict[str, _Task] = {}

@@ -8,6 +8,7 @@ from mcp_guard.policy.text import LEAST_PREVIEW_BYTES, Preview
 from mcp_guard.policy.views import Block
 
 _STATUS_LINE_BYTES = 512
+_RECORD_BYTES = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +48,10 @@ def cut_content(blocks: list[Block], budget: int, cut: Callable[[Block, int], Pr
     kept[first_cut] = blocks[first_cut].with_text(preview.before_notice if is_last else preview.text)
 
     resume: dict[str, object] = {"offset": offset + preview.prefix_bytes}
-    if preview.shrunk is not None and preview.cut_bytes > dropped_bytes:
+    dropped_from = None
+    # A small JSON block is one record of many, and is better read again with those that follow it.
+    if preview.shrunk is not None and not (dropped and sizes[first_cut] <= _RECORD_BYTES):
         resume = resume_json(preview.shrunk.cuts, offset, first_cut + 1 if len(sizes) > 1 else None)
-    return CutContent(
-        kept, Loss(preview.cut_bytes + dropped_bytes, resume, preview.shrunk, len(dropped)), preview
-    )
+        dropped_from = offset + sizes[first_cut] + 1
+    loss = Loss(preview.cut_bytes + dropped_bytes, resume, preview.shrunk, len(dropped), dropped_from)
+    return CutContent(kept, loss, preview)

@@ -16,6 +16,8 @@ from mcp_guard.wire import codec
 
 MAX_NOTICE_BYTES = 999
 _MAX_PROGRAM_BYTES = 80
+_MAX_JQ_INPUT_BYTES = 40_000_000
+"""Past this, a slice may not finish within jq's time limit."""
 
 
 class Retrieval(NamedTuple):
@@ -34,6 +36,8 @@ class Loss:
     """The arguments, but for the id, of the retrieval that goes on where the view stops."""
     shrunk: Shrunk | None = None
     dropped_blocks: int = 0
+    dropped_from: int | None = None
+    """Their offset, where the next call does not lead on to them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +78,10 @@ class Notice:
         advice = "Or narrow the query" if self.retrieval else "The rest was not kept: narrow the query"
         yield [f"{advice} with {', '.join(self.narrowing)}."] * bool(self.narrowing) + [f"{advice}."]
         if loss.dropped_blocks:
-            yield [f"Left out: {loss.dropped_blocks} more text block{'s' * (loss.dropped_blocks > 1)}."]
+            where = f", from offset {loss.dropped_from}" if self.retrieval and loss.dropped_from else ""
+            yield [
+                f"Left out: {loss.dropped_blocks} more text block{'s' * (loss.dropped_blocks > 1)}{where}."
+            ]
         if cuts:
             yield [f"Shown: {describe_cuts(cuts, most)}." for most in (3, 1)]
         elif loss.shrunk is not None:
@@ -90,7 +97,7 @@ def describe_cuts(cuts: Sequence[Cut], most: int) -> str:
 
 def resume_json(cuts: Sequence[Cut], offset: int, part: str | int | None) -> dict[str, object]:
     """A jq program for what shrunk JSON lacks or, if none is short and apt, the offset of its start."""
-    program = _program(cuts) if cuts else None
+    program = _program(cuts) if 0 < sum(cut.lost_bytes for cut in cuts) <= _MAX_JQ_INPUT_BYTES else None
     if program is not None and len(program.encode()) <= _MAX_PROGRAM_BYTES:
         return {"jq": program} if part is None else {"part": part, "jq": program}
     return {"part": part, "offset": 0} if part == "structured" else {"offset": offset}

@@ -12,7 +12,7 @@ from mcp_guard.policy.call import Call, Clipped
 from mcp_guard.policy.notice import Retrieval
 from mcp_guard.policy.original import Original
 from mcp_guard.policy.remarks import Remark
-from mcp_guard.policy.views import ResultView
+from mcp_guard.policy.views import ResultView, has_views
 from mcp_guard.policy.writeback import Fingerprint
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import OBJECT, Members, Raw
@@ -73,7 +73,7 @@ def cap_output(message: Message, method: str, call: Call, keep: Keep) -> Capped:
 
 def _is_interim(result: object) -> bool:
     """Whether a tool call was answered with a task, or with a request for input."""
-    if not isinstance(result, dict) or "content" in result or "structuredContent" in result:
+    if not isinstance(result, dict) or has_views(result):
         return False
     return "task" in result or codec.get(result, "resultType") not in (None, "complete")
 

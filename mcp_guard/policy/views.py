@@ -48,10 +48,14 @@ def stand_in(number: int) -> bytes:
     return rb"\u00FF%d" % number
 
 
+def has_views(result: Members) -> bool:
+    return "content" in result or "structuredContent" in result
+
+
 class ResultView:
     def __init__(self, result: object) -> None:
         """`result` is `Members`, or whatever else the server put there."""
-        if isinstance(result, dict) and ("content" in result or "structuredContent" in result):
+        if isinstance(result, dict) and has_views(result):
             self.fields: Members = result
             self.blocks = _read_blocks(result.get("content"))
         else:

@@ -183,6 +183,20 @@ def test_json_in_an_embedded_resource_is_named_by_its_block():
     assert next_call(texts(result)[-1]) == {"part": 3, "jq": f'."a b"[{kept}:]'}
 
 
+def test_a_cut_json_block_goes_on_by_jq_and_the_blocks_after_it_by_offset():
+    page = json.dumps(rows(100))
+    shown, notice = texts(clip({"content": [text(page)] * 3}, **SMALL))
+    assert next_call(notice) == {"part": 1, "jq": f".[{len(json.loads(shown))}:]"}
+    assert f"2 more text blocks, from offset {len(page) + 1}" in notice
+
+
+def test_a_block_a_record_goes_on_from_the_first_record_that_is_not_whole():
+    records = [json.dumps(row) for row in rows(100)]
+    *shown, _last, notice = texts(clip({"content": [*map(text, records)]}, **SMALL))
+    whole = [record for record in shown if record in records]
+    assert next_call(notice) == {"offset": len("\n".join(whole)) + 1}
+
+
 @pytest.mark.parametrize("original", ["[INFO] started\n" * 900, '{"a":1}\n' * 900, json.dumps(rows(90))[:-1]])
 def test_text_that_only_looks_like_json_is_plain_text(original):
     assert original.startswith(texts(clip({"content": [text(original)]}, **SMALL))[0])
