@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.http_client import INITIALIZE, connect, open_client, request
 from tests.support.listening import listening, wait_until
-from tests.support.sdk_process import sdk_server
+from tests.support.sdk_process import SDK_SERVER, sdk_server
 from tests.support.wire_client import GUARD, RAW_SERVER, texts
 
 pytestmark = pytest.mark.anyio
@@ -80,12 +80,25 @@ async def test_two_hundred_abandoned_sessions_leave_nothing_behind():
             await asyncio.gather(*map(abandon, ["session"] * 8 + ["sse"] * 2))
         await anyio.to_thread.run_sync(wait_until, lambda: not process.children(recursive=True))
 
-    with listening("--session-idle-seconds", 2, "--max-sessions", 200, "--no-retain", *RAW) as guard:
+    with listening("--session-idle-seconds", 3, "--max-sessions", 200, "--no-retain", *RAW) as guard:
         process = psutil.Process(guard.process.pid)
         await abandon_many(10)
         descriptors = process.num_fds()
         await abandon_many(200)
         wait_until(lambda: process.num_fds() <= descriptors)
+
+
+async def test_several_servers_are_served_to_each_kind_of_session(tmp_path):
+    config = tmp_path / "servers.toml"
+    server = f"command = {json.dumps(SDK_SERVER[0])}\nargs = {json.dumps(SDK_SERVER[1:])}\n"
+    config.write_text(f"[servers.one]\n{server}[servers.two]\n{server}")
+    with listening("--config", config) as guard:
+        for kind in ("session", "sse"):
+            async with open_client(guard.url, kind) as client:
+                tools = (await client.request("tools/list"))["result"]["tools"]
+                echoes = [tool["name"] for tool in tools if tool["name"].endswith("echo")]
+                answers = [await client.call(name, message=kind) for name in echoes]
+            assert [texts(answer["result"]) for answer in answers] == [[kind], [kind]]
 
 
 async def test_the_token_is_demanded_and_never_goes_to_a_child():
@@ -121,6 +134,12 @@ def test_it_refuses_to_start_beyond_loopback_without_a_token():
     refused = run("--listen", "0.0.0.0:0")
     assert refused.returncode == 2
     assert "MCP_GUARD_AUTH_TOKEN" in refused.stderr
+
+
+def test_a_host_that_is_no_name_is_bad_usage():
+    refused = run("--listen", "a..b:0")
+    assert refused.returncode == 2
+    assert "'a..b' is not a host name" in refused.stderr
 
 
 def test_a_port_that_is_taken_is_named_in_one_line():

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.http_client import INITIALIZE, notification, open_client, request
 from tests.support.listening import listening, wait_until
+from tests.support.sdk_client import RequestFailed, python_client
+from tests.support.sdk_process import SDK_SERVER
 from tests.support.wire_client import RAW_SERVER, text_bytes, texts
 
 pytestmark = pytest.mark.anyio
@@ -64,6 +66,26 @@ async def test_garbage_gets_an_error_and_the_connection_goes_on(client, garbage,
 async def test_a_request_over_the_limit_is_refused_and_the_connection_goes_on(client):
     assert "max_message_bytes" in complaint(await client.call("write", content="x" * LIMIT))
     assert await goes_on(client)
+
+
+@pytest.mark.parametrize(("path", "mode"), [("/mcp", "legacy"), ("/mcp", "auto"), ("/sse", "legacy")])
+def test_the_sdk_client_goes_on_after_a_request_over_the_limit(path, mode):
+    with (
+        listening("--max-message-bytes", LIMIT, "--", *SDK_SERVER) as guard,
+        python_client(guard.url + path, mode) as client,
+    ):
+        with pytest.raises(RequestFailed, match="max_message_bytes"):
+            client.call("write", content="x" * LIMIT)
+        assert texts(client.call("echo", message="still here")) == ["still here"]
+
+
+async def test_a_batch_gets_one_batch_with_each_result_capped(guard):
+    call = {"name": "text", "arguments": {"size": 1_000_000}}
+    async with open_client(guard.url, "session") as client:
+        response = await client.post([request("a", "tools/call", call), request("b"), 5])
+    answers = {answer["id"]: answer for answer in response.json()}
+    assert answers.keys() == {"a", "b", None}
+    assert text_bytes(answers["a"]["result"]) <= CAP
 
 
 async def test_an_answer_over_the_limit_becomes_an_error_and_the_connection_goes_on(client):

@@ -2,13 +2,15 @@
 
 import base64
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
+from unittest.mock import patch
 
 import pytest
+from mcp.client.sse import sse_client
 
+from tests.support import sdk_client
 from tests.support.listening import listening
 from tests.support.raw_server import log_text
-from tests.support.sdk_client import python_client
 from tests.support.sdk_process import SDK_SERVER, image_bytes, sdk_server
 from tests.support.wire_client import GUARD, text_bytes, texts
 
@@ -59,7 +61,12 @@ def pair(request):
 
 @pytest.fixture(scope="module")
 def client(targets, pair):
-    with python_client(targets(*pair[:2]), pair[2]) as client:
+    # With or without a guard, the SDK's client drops a stream at an event over 1 MiB unless told not to.
+    any_size = partial(sse_client, max_sse_event_size=None)
+    with (
+        patch.object(sdk_client, "sse_client", any_size),
+        sdk_client.python_client(targets(*pair[:2]), pair[2]) as client,
+    ):
         yield client
 
 

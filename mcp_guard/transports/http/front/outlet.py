@@ -55,6 +55,7 @@ class Outlet:
         self._changed = Pulse()
         self._status = 200
         self._streaming = False
+        self._abandoned = False
         self._watching: anyio.CancelScope | None = None
         self.open = True
         """Whether it still takes messages."""
@@ -91,7 +92,7 @@ class Outlet:
 
     def abandon(self) -> None:
         """Drop what is queued, and end `deliver`."""
-        self.open = False
+        self.open, self._abandoned = False, True
         self._remove(self.size)
         self._backlog.stalled.pop(self, None)
         if self._watching is not None:
@@ -124,7 +125,7 @@ class Outlet:
         else:
             await self._exchange.start(self._status, JSON_TYPE, content_length(self.size))
         more = True
-        while more:
+        while more and not self._abandoned:
             await self._wait_with_keep_alives()
             chunk = bytes(self._buffer[:_CHUNK_BYTES])
             self._remove(len(chunk))

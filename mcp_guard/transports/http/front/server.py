@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import anyio
 import uvicorn
 
+from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.settings import Settings
 from mcp_guard.transports.http.front.access import Access
 from mcp_guard.transports.http.front.app import App
@@ -32,8 +33,11 @@ class _Uvicorn(uvicorn.Server):
 class Server:
     def __init__(self, settings: Settings, host: str, port: int) -> None:
         """Binds the socket. Raises ConfigError for a set-up that is not safe, and OSError."""
-        # A name with both kinds of address gets IPv4, which every client tries.
-        family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        try:
+            # A name with both kinds of address gets IPv4, which every client tries.
+            family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        except UnicodeError:
+            raise ConfigError(f"--listen: {host!r} is not a host name") from None
         ip = ipaddress.ip_address(address[0])
         url_host = f"[{host}]" if ":" in host else host
         self._settings = settings

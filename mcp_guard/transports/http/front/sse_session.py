@@ -24,8 +24,9 @@ class SseSession(Session):
 
     async def post(self, exchange: Exchange, received: Received) -> None:
         self._running.update(dict.fromkeys(requests_in(received), self._stream))
-        self._admit(received)  # garbage too: some clients look for every answer on the stream
-        if isinstance(received, Failure):
+        self._admit(received)
+        # An error that has an id goes on the stream: after an HTTP error, the Python client sends no more.
+        if isinstance(received, Failure) and received.id is None:
             raise exchange.refusal_of(received)
         await exchange.reply(202)
 
