@@ -1,0 +1,157 @@
+"""A minimal MCP client of the guard's own service, for the commands that a person runs.
+
+It has one request open at a time, and no time limit: a sign-in or a slow tool takes what it takes.
+"""
+
+import itertools
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import anyio
+
+from mcp_guard import __version__
+from mcp_guard.transports.endpoint import Closed, Endpoint
+from mcp_guard.transports.memory import pair
+from mcp_guard.wire import codec, message, revisions
+from mcp_guard.wire.codec import Members
+from mcp_guard.wire.message import INTERNAL_ERROR, METHOD_NOT_FOUND, Message
+
+T = TypeVar("T")
+
+_CLIENT_INFO = {"name": "mcp-guard", "version": __version__}
+_STATELESS_META = {
+    revisions.VERSION_KEY: revisions.STATELESS_REVISIONS[-1],
+    revisions.CAPABILITIES_KEY: {},
+    revisions.CLIENT_INFO_KEY: _CLIENT_INFO,
+}
+_SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+
+
+class RequestFailed(Exception):
+    """A request got no result. The text is the server's or the guard's, and is not to be trusted."""
+
+    def __init__(self, text: str, code: object = None) -> None:
+        super().__init__(text)
+        self.code = code
+
+
+class Session:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._ids = itertools.count(1)
+        self._era_params: dict[str, object] = {}
+        self._capabilities: Members = {}
+        self.revision = ""
+        self.server_info: Members = {}
+
+    async def open(self) -> None:
+        # The handshake goes first, as older servers meet a probe with silence or a page of warnings.
+        try:
+            await self._initialize()
+        except RequestFailed as refusal:
+            if refusal.code == INTERNAL_ERROR:  # not a matter of eras, and a retry would start it again
+                raise
+            try:
+                await self._discover()
+            except RequestFailed as error:
+                raise error if refusal.code == METHOD_NOT_FOUND else refusal from None
+
+    async def list_tools(self) -> list[Members]:
+        tools: list[Members] = []
+        cursors: set[str] = set()
+        params: dict[str, object] = {}
+        while True:
+            try:
+                page = await self._request("tools/list", params)
+                tools += codec.objects(page.get("tools", b"null"))
+            except RequestFailed as error:
+                if "tools" not in self._capabilities and error.code == METHOD_NOT_FOUND:
+                    return []
+                raise RequestFailed(f"tools/list failed: {error}") from None
+            except codec.UNREADABLE:
+                raise RequestFailed("tools/list gave no list of tools") from None
+            cursor = codec.get(page, "nextCursor")
+            if not isinstance(cursor, str):
+                return tools
+            if cursor in cursors:
+                raise RequestFailed("tools/list never ends: it gives the same cursor again")
+            cursors.add(cursor)
+            params = {"cursor": cursor}
+
+    async def call_tool(self, name: str, arguments: object) -> Members:
+        params = {"name": name, "arguments": arguments}
+        result = await self._request("tools/call", params)
+        while codec.get(result, "resultType") == "input_required":
+            if codec.get(result, "inputRequests") or "requestState" not in result:
+                raise RequestFailed("the tool asks for more input, which takes a full MCP client")
+            result = await self._request("tools/call", {**params, "requestState": result["requestState"]})
+        return result
+
+    async def _initialize(self) -> None:
+        newest = revisions.HANDSHAKE_REVISIONS[-1]
+        params = {"protocolVersion": newest, "capabilities": {}, "clientInfo": _CLIENT_INFO}
+        result = await self._request("initialize", params)
+        self._endpoint.send(message.notification("notifications/initialized"))
+        self.revision = str(codec.get(result, "protocolVersion"))
+        self.server_info = codec.get_members(result, "serverInfo")
+        self._capabilities = codec.get_members(result, "capabilities")
+
+    async def _discover(self) -> None:
+        self._era_params = {"_meta": _STATELESS_META}
+        result = await self._request("server/discover", {})
+        self.revision = revisions.STATELESS_REVISIONS[-1]
+        self.server_info = codec.get_members(codec.get_members(result, "_meta"), _SERVER_INFO_KEY)
+        self._capabilities = codec.get_members(result, "capabilities")
+
+    async def _request(self, method: str, params: dict[str, object] | Members) -> Members:
+        request_id = next(self._ids)
+        self._endpoint.send(message.request(request_id, method, {**params, **self._era_params}))
+        answer = await self._answer_to(request_id)
+        if answer.is_error:
+            text = codec.get(answer.error, "message") or "the server gave an error with no message"
+            raise RequestFailed(str(text), codec.get(answer.error, "code"))
+        return answer.result
+
+    async def _answer_to(self, request_id: int) -> Message:
+        while True:
+            try:
+                received = await self._endpoint.receive()
+            except Closed as closed:
+                raise RequestFailed(closed.reason, INTERNAL_ERROR) from None
+            for element in message.elements(received):
+                if not isinstance(element, Message):
+                    continue
+                if element.is_request:
+                    self._endpoint.send(_reply(element))
+                elif element.is_response and element.id == request_id:
+                    return element
+
+
+def _reply(request: Message) -> Message:
+    """Some servers ask for roots or a sample though we declare neither, and wait for the answer."""
+    if request.method == "ping":
+        return message.response(request.id, {})
+    return message.error_response(request.id, METHOD_NOT_FOUND, "This client does not support the method.")
+
+
+async def converse(
+    serve: Callable[[Endpoint], Awaitable[object]], talk: Callable[[Session], Awaitable[T]]
+) -> T:
+    """Open a session with `serve`, hand it to `talk`, then close it. Raises RequestFailed."""
+    ours, theirs = pair()
+    session = Session(ours)
+
+    async def serve_then_close() -> None:
+        await serve(theirs)
+        theirs.close()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(serve_then_close)
+        try:
+            await session.open()
+            return await talk(session)
+        except RequestFailed as error:
+            failure = error  # raised below, or the task group would wrap it
+        finally:
+            ours.close()
+    raise failure

@@ -1,0 +1,108 @@
+import json
+import sys
+
+import pytest
+
+from tests.cli.command import mcp_guard, write_config
+from tests.support.raw_server import TOOLS
+from tests.support.sdk_process import sdk_server
+from tests.support.wire_client import RAW_SERVER
+
+SILENT_SERVER = [sys.executable, "-c", "import sys; print('loading', file=sys.stderr); sys.stdin.read()"]
+
+
+def lines(done):
+    return [" ".join(line.split()) for line in done.stdout.splitlines()]
+
+
+def test_each_tool_is_shown_with_the_limits_that_apply_to_it(tmp_path):
+    tables = '[tools.text]\nmax_tool_result_bytes = 2048\nkeep = "tail"\n[tools.die]\nhidden = true\n'
+    config = write_config(tmp_path / "c.toml", tables, files=[*RAW_SERVER, "--list", "page"])
+    done = mcp_guard("check", "--config", config)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert lines(done)[0] == f"files: ok, raw 0, revision 2025-11-25, {len(TOOLS)} tools"
+    assert {
+        "text read-only 2,048 2,048 tail yes repair 1,048,576 shrink",
+        "write changes state 131,072 131,072 head yes repair 1,048,576 reject",
+        "die hidden",
+    } < set(lines(done))
+    assert lines(done)[-1].startswith("1 server ok. The guard adds the tool read_clipped_")
+
+
+def test_a_schema_that_cannot_be_validated_is_named_and_is_no_failure(tmp_path):
+    broken = {"type": "object", "properties": {"a": {"$ref": "#/nowhere"}}}
+    tools = tmp_path / "tools.json"
+    tools.write_text(json.dumps([{"name": "[red]\x1b[2J", "inputSchema": broken}]))
+    done = mcp_guard("check", "--", *RAW_SERVER, "--tools", tools)
+    [problem] = [line for line in lines(done) if "cannot be validated" in line]
+    assert done.returncode == 0
+    assert problem.startswith(r"[red]\x1b[2J: its inputSchema")
+    assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_a_failed_server_shows_the_end_of_its_stderr_and_hides_no_other(tmp_path):
+    dying = "import sys; print('noise\\n' * 9000 + 'TOKEN is \\x1b[1mnot set', file=sys.stderr); exit(3)"
+    config = write_config(
+        tmp_path / "c.toml",
+        dead=[sys.executable, "-c", dying],
+        absent=["no-such-program-here"],
+        good=RAW_SERVER,
+    )
+    done = mcp_guard("check", "--config", config)
+    states = {line.split(":")[0]: line for line in done.stdout.splitlines() if line[:1].isalpha()}
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "failed" in states["dead"] and "status 3" in states["dead"]
+    assert "failed" in states["absent"] and "no-such-program-here" in states["absent"]
+    assert states["good"].startswith("good: ok")
+    assert lines(done).count(r"TOKEN is \x1b[1mnot set") == 1
+    assert lines(done).count("noise") == 14
+    assert lines(done)[-1] == "2 of 3 servers failed."
+
+
+def test_what_the_guard_notices_stands_under_the_right_server(tmp_path):
+    chatty = "import runpy, sys; print('Hi'); runpy.run_path(sys.argv.pop(), run_name='__main__')"
+    config = write_config(
+        tmp_path / "c.toml", quiet=RAW_SERVER, chatty=[sys.executable, "-c", chatty, RAW_SERVER[1]]
+    )
+    first, second, _ = mcp_guard("check", "--config", config).stdout.split("\n\n")
+    assert ("not valid JSON-RPC" in first, "not valid JSON-RPC" in second) == (False, True)
+
+
+def test_servers_are_checked_at_the_same_time(tmp_path):
+    # Each serves only once the other has started.
+    meet = (
+        "import os, runpy, sys, time; mine, other, *sys.argv = sys.argv[1:]; os.mkdir(mine)\n"
+        "while not os.path.exists(other): time.sleep(0.01)\n"
+        "runpy.run_path(sys.argv[0], run_name='__main__')"
+    )
+    a, b = tmp_path / "a", tmp_path / "b"
+    config = write_config(
+        tmp_path / "c.toml",
+        a=[sys.executable, "-c", meet, a, b, RAW_SERVER[1]],
+        b=[sys.executable, "-c", meet, b, a, RAW_SERVER[1]],
+    )
+    assert lines(mcp_guard("check", "--config", config))[-1].startswith("2 servers ok.")
+
+
+def test_a_server_that_never_answers_fails_at_the_time_limit():
+    done = mcp_guard("check", "--timeout", "0.5", "--", *SILENT_SERVER)
+    assert done.returncode == 1 and "failed: no answer in 0.5 s" in done.stdout
+
+
+@pytest.mark.parametrize(("mode", "cause"), [("fail", "no listing today"), ("loop", "same cursor")])
+def test_a_listing_that_fails_or_never_ends_fails_the_server(mode, cause):
+    done = mcp_guard("check", "--", *RAW_SERVER, "--list", mode)
+    assert done.returncode == 1 and cause in done.stdout
+
+
+@pytest.mark.parametrize("transport", ["http", "sse"])
+def test_a_remote_server_is_checked(transport):
+    with sdk_server(transport) as url:
+        done = mcp_guard("check", "--url", url)
+    assert done.returncode == 0 and "revision 2025-11-25" in done.stdout
+
+
+@pytest.mark.parametrize("seconds", ["0", "nan", "soon"])
+def test_a_bad_time_limit_is_bad_usage(seconds):
+    done = mcp_guard("check", "--timeout", seconds, "--", *RAW_SERVER)
+    assert done.returncode == 2 and "--timeout" in done.stderr

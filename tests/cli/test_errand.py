@@ -1,0 +1,32 @@
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support.wire_client import GUARD
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and a shell")
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.parametrize("command", [["call", "tool"], ["check"]], ids=["call", "check"])
+@pytest.mark.parametrize("signal_name", ["SIGINT", "SIGTERM"])
+def test_a_signal_ends_the_command_and_every_process_under_it(command, signal_name):
+    server = ["sh", "-c", "sleep 100 & wait"]
+    with subprocess.Popen([*GUARD, *command, "--", *server], stderr=subprocess.PIPE, text=True) as guard:
+        while len(descendants := psutil.Process(guard.pid).children(recursive=True)) < 2:
+            assert guard.poll() is None
+            time.sleep(0.02)
+        guard.send_signal(signal.Signals[signal_name])
+        _, stderr = guard.communicate(timeout=30)
+    assert (guard.returncode, stderr) == (1, "mcp-guard: interrupted\n")
+    assert all(map(has_ended, descendants))

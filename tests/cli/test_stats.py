@@ -1,0 +1,154 @@
+import codecs
+import json
+import random
+
+import pytest
+
+from mcp_guard.core.record import CallRecord
+from mcp_guard.runtime.events import EventFile
+from tests.cli.command import mcp_guard
+from tests.support.wire_client import guarded, text_bytes
+
+
+def result(size, tool="read", server="files"):
+    return CallRecord(server, tool, "ok", 0.01, 2, size, min(size, 1000), clipped=size > 1000)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "events.jsonl"
+
+
+def write(path, *records):
+    events = EventFile(str(path))
+    for record in records:
+        events.append(record)
+    events.close()
+    return path.read_bytes()
+
+
+def stats(*paths):
+    done = mcp_guard("stats", "--json", *paths)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+def test_stats_agrees_with_the_calls_that_two_guards_served(path):
+    sizes = random.Random(5).sample(range(1, 9000), 200)
+    flags = ("--events", str(path), "--name", "logs", "--max-tool-result-bytes", "4096")
+    with guarded(*flags) as first, guarded(*flags) as second:
+        first.initialize()
+        second.initialize()
+        sent = [text_bytes((first, second)[size % 2].call("text", size=size)["result"]) for size in sizes]
+        assert first.call("search")["result"]["isError"]
+        for client in (first, second):
+            client.request("ping")
+    text, search = stats(path)["tools"]
+    ranked = sorted(sizes)
+    assert text == {
+        "server": "logs",
+        "tool": "text",
+        "calls": 200,
+        "p50_bytes": ranked[99],
+        "p99_bytes": ranked[197],
+        "largest_bytes": ranked[199],
+        "clips": sum(size > 4096 for size in sizes),
+        "refusals": 0,
+        "bytes_saved": sum(sizes) - sum(sent),
+        "histogram": [
+            sum(low < size <= high for size in sizes)
+            for low, high in [(0, 512), (512, 2048), (2048, 8192), (8192, 32768)]
+        ]
+        + [0] * 5,
+    }
+    assert (search["calls"], search["refusals"], search["largest_bytes"]) == (1, 1, None)
+    assert b"long log" not in path.read_bytes()
+
+
+def test_files_add_up_and_servers_stay_apart(tmp_path):
+    write(tmp_path / "a", result(10), result(5000, server="web"))
+    write(tmp_path / "b", result(30), CallRecord("files", "read", "cancelled", 1.0, 2))
+    report = stats(tmp_path / "a", tmp_path / "b")
+    rows = [(row["server"], row["calls"], row["p50_bytes"], row["p99_bytes"]) for row in report["tools"]]
+    assert rows == [("web", 1, 5000, 5000), ("files", 3, 10, 30)]
+    assert (report["total"]["calls"], report["total"]["bytes_saved"]) == (4, 4000)
+
+
+def test_the_table_shows_each_tool_and_a_histogram(path):
+    write(path, *[result(100)] * 1998, result(131_072), result(3 << 20), result(7, "ls"))
+    lines = [" ".join(line.split()) for line in mcp_guard("stats", path).stdout.splitlines()]
+    assert lines[:4] == [
+        "server tool calls p50 p99 largest clips refusals saved sizes",
+        "files read 2,000 100 B 100 B 3 MiB 2 0 3.1 MiB █···▁··▁·",
+        "files ls 1 7 B 7 B 7 B 0 0 0 B █········",
+        "total 2,001 100 B 100 B 3 MiB 2 0 3.1 MiB █···▁··▁·",
+    ]
+    assert "up to 128 KiB 1 99.9% █" in lines
+    assert "up to 8 MiB 1 100.0% █" in lines
+
+
+def test_a_line_torn_at_any_byte_costs_only_its_own_record(path):
+    line = write(path, result(10, "léé"))
+    cuts = range(1, len(line) - 1)
+    path.write_bytes(b"".join(line[:cut] + line for cut in cuts) + line[:40])
+    report = stats(path)
+    assert (report["total"]["calls"], report["skipped_lines"]) == (len(cuts), len(cuts) + 1)
+    assert f"Skipped {len(cuts) + 1} torn or unreadable lines." in mcp_guard("stats", path).stdout
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda data: codecs.BOM_UTF8 + data,
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\n\n  "),
+        lambda data: data.rstrip(),
+        lambda data: data.replace(b"}", b',"added_later":[1]}'),
+    ],
+    ids=["bom", "crlf", "blank lines", "no last line end", "more keys"],
+)
+def test_a_file_saved_another_way_gives_the_same_figures(path, saved):
+    data = write(path, result(10), result(5000))
+    clean = stats(path)
+    path.write_bytes(saved(data))
+    assert stats(path) == clean
+
+
+@pytest.mark.parametrize("content", [b"", b'{"vers', b'{"version":1,"ti'])
+def test_a_file_with_no_whole_record_yet_is_no_error(path, content):
+    path.write_bytes(content)
+    done = mcp_guard("stats", path)
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "No calls are recorded yet.")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (
+            lambda data: data + data.replace(b'"version":1', b'"version":2'),
+            "line 2: the record has format version 2",
+        ),
+        (lambda data: data + b'{"version":3,"new":"shape"}\n', "line 2: the record has format version 3"),
+        (lambda data: data.decode().encode("utf-16"), "in UTF-8"),
+        (lambda _: b"a,b\n1,2\n", "holds no records"),
+    ],
+)
+def test_a_file_that_cannot_be_understood_gets_one_line_with_the_cause(path, spoil, cause):
+    path.write_bytes(spoil(write(path, result(10))))
+    done = mcp_guard("stats", path)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (2, "")
+    assert str(path) in line and cause in line
+
+
+def test_a_missing_file_is_named(path):
+    done = mcp_guard("stats", path)
+    assert (done.returncode, done.stderr) == (
+        2,
+        f"mcp-guard: cannot read {path}: No such file or directory\n",
+    )
+
+
+def test_names_stay_text(path):
+    write(path, result(10, "\x1b[2J[bold]x[/]\nnext"))
+    assert r"\x1b[2J[bold]x[/]\nnext" in mcp_guard("stats", path).stdout
