@@ -1,0 +1,155 @@
+"""The payloads. Each shape takes a scale: 1 is the usual size, and 10 is ten times that."""
+
+import base64
+import json
+import random
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.cases import OPENING, Case
+
+USUAL_BYTES = 3_000_000
+USUAL_RECORDS = 11_715
+STATUSES = ("open", "closed", "merged", "draft")
+ERROR_LINE = "ERROR payment 4711 was declined"
+
+_RECORD_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "integer"},
+        "name": {"type": "string"},
+        "status": {"enum": STATUSES},
+        "tags": {"type": "array", "items": {"type": "string"}},
+        "score": {"type": "number"},
+        "summary": {"type": "string"},
+    },
+    "required": ["id", "name", "status"],
+    "additionalProperties": False,
+}
+
+
+def of_text(*texts: str, **fields: Any) -> Case:
+    return Case({"content": [{"type": "text", "text": text} for text in texts]}, **fields)
+
+
+def small() -> Case:
+    return of_text("Three files changed.")
+
+
+def log(size: int) -> str:
+    """Exactly `size` bytes, with one ERROR line two thirds of the way through."""
+    lines = [
+        f"2026-01-01T12:00:{number % 60:02}Z INFO worker {number % 16:02} served request {number:08} in 12 ms"
+        for number in range(size // 69 + 1)
+    ]
+    lines.insert(len(lines) * 2 // 3, ERROR_LINE)
+    return "\n".join([OPENING, *lines])[:size]
+
+
+def records(count: int) -> dict[str, Any]:
+    rows = [
+        {
+            "id": number,
+            "name": f"change {number}" if number else OPENING,
+            "status": STATUSES[number % len(STATUSES)],
+            "tags": ["api", "storage"],
+            "score": number * 1.5,
+            "summary": "a few words on what it does " * 5,
+        }
+        for number in range(count)
+    ]
+    return {"rows": rows, "total": count}
+
+
+def plain_text(scale: int) -> Case:
+    return of_text(log(USUAL_BYTES * scale))
+
+
+def json_text(scale: int) -> Case:
+    return of_text(json.dumps(records(USUAL_RECORDS * scale)))
+
+
+def image(scale: int) -> Case:
+    data = base64.b64encode(random.Random(0).randbytes(USUAL_BYTES * scale * 3 // 4)).decode()
+    return Case({"content": [{"type": "image", "data": data, "mimeType": "image/png"}]})
+
+
+def _repeated(unit: str, scale: int, **fields: Any) -> Case:
+    return of_text(OPENING + unit * (USUAL_BYTES * scale // len(unit.encode())), **fields)
+
+
+def _blocks(scale: int) -> Case:
+    return of_text(OPENING, *(f"item {number}: {'a few words ' * 24}" for number in range(10_000 * scale)))
+
+
+def _tiny_items(scale: int) -> Case:
+    return of_text(f'["{OPENING}"{",0,1,2,3,4,5,6,7,8,9" * 100_000 * scale}]')
+
+
+def _wide_object(scale: int) -> Case:
+    members = {f"key {number:07}": f"value {number:07}" for number in range(100_000 * scale)}
+    return of_text(json.dumps({OPENING: 0, **members}, separators=(",", ":")))
+
+
+def _deep_object(scale: int) -> Case:
+    """All of the weight is at the bottom, so each level that is read again costs the whole."""
+    bottom = json.dumps(records(USUAL_RECORDS * scale))
+    return of_text(f'{{"name":"{OPENING}","child":' * 100 + bottom + "}" * 100)
+
+
+def _structured(scale: int) -> Case:
+    value = records(USUAL_RECORDS * scale)
+    properties = {"rows": {"type": "array", "items": _RECORD_SCHEMA}, "total": {"type": "integer"}}
+    schema = {"type": "object", "properties": properties, "required": ["rows", "total"]}
+    case = of_text(json.dumps(value), definition={"outputSchema": {**schema, "additionalProperties": False}})
+    case.result["structuredContent"] = value
+    return case
+
+
+def _arguments(count: int) -> Case:
+    schema = {"type": "object", "properties": {"rows": {"type": "array", "items": _RECORD_SCHEMA}}}
+    return of_text("Stored.", arguments=records(count), definition={"inputSchema": schema})
+
+
+def many_tools(count: int) -> list[dict[str, Any]]:
+    """About 5 KB each, and no two schemas alike."""
+
+    def tool(number: int) -> dict[str, Any]:
+        fields = {
+            f"field_{number}_{field}": {
+                "type": "string",
+                "description": "What it is for, in a few words. " * 2,
+            }
+            for field in range(20)
+        }
+        schema = {"type": "object", "properties": fields}
+        return {"name": f"tool_{number}", "inputSchema": schema, "outputSchema": schema}
+
+    return [tool(number) for number in range(count)]
+
+
+_CJK = "日本語のテキストと한국어と絵文字😀🎉です。\n"
+
+RESULTS: dict[str, Callable[[int], Case]] = {
+    "10 KB text, under the cap": lambda scale: of_text(log(10_000 * scale)),
+    "3 MB text": plain_text,
+    "3 MB JSON": json_text,
+    "3 MB image": image,
+    "3 MB CJK and emoji": lambda scale: _repeated(_CJK, scale),
+    "3 MB CJK, sent as \\u escapes": lambda scale: _repeated(_CJK, scale, ensure_ascii=True),
+    "3 MB of escapes": lambda scale: _repeated('"a"\t\\b\\\x1b[0m\r\n', scale),
+    "3 MB on one line": lambda scale: _repeated("word ", scale),
+    "10,000 blocks": _blocks,
+    "a million tiny items": _tiny_items,
+    "an object of 100,000 keys": _wide_object,
+    "3 MB nested 100 deep": _deep_object,
+    "3 MB structured, with a schema": _structured,
+}
+
+
+def forwarded_arguments(scale: int) -> Case:
+    return _arguments(4_000 * scale)
+
+
+def shrunk_arguments(scale: int) -> Case:
+    return _arguments(8_000 * scale)
