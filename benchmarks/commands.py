@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks import routes, shapes
-from benchmarks.samples import expect, round_trip
+from benchmarks.samples import expect, round_trip, whole_command
 from benchmarks.scratch import Command, Site, stop
 from benchmarks.tables import Table, Wanted, growth, show
 from benchmarks.timing import Sample, compare, milliseconds_since
@@ -49,14 +49,8 @@ def _start_servers(site: Site, scale: int) -> Sample:
     return sample
 
 
-def _command(site: Site, command: Command, expected: str) -> float:
-    milliseconds, output = site.run(command)
-    expect(expected in output, f"{expected!r} in the output")
-    return milliseconds
-
-
 def _fixed(command: Command, expected: str) -> Callable[[Site, int], Sample]:
-    return lambda site, _scale: partial(_command, site, command, expected)
+    return lambda site, _scale: partial(whole_command, site, command, expected)
 
 
 def _wrap(site: Site, scale: int) -> Sample:
@@ -82,7 +76,7 @@ def _stats(site: Site, scale: int) -> Sample:
         events.append(CallRecord("files", f"tool_{number % 20}", "ok", 0.01, 30, size, size))
     events.close()
     path.write_bytes(path.read_bytes() * 10 * scale)
-    return partial(_command, site, [routes.GUARD, "stats", path], f"{100_000 * scale:,}")
+    return partial(whole_command, site, [routes.GUARD, "stats", path], f"{100_000 * scale:,}")
 
 
 _ROWS: dict[str, tuple[Callable[[Site, int], Sample], tuple[int, ...]]] = {

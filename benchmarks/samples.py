@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from benchmarks.cases import Result
 from benchmarks.clients import Client, Json
-from benchmarks.scratch import Site
+from benchmarks.scratch import Command, Site
 from benchmarks.timing import Failed, Sample
 
 
@@ -40,6 +40,12 @@ def longest_wait(site: Site, client: Client, slow_call: Json, check: Callable[[R
         return longest * 1000
 
     return sample
+
+
+def whole_command(site: Site, command: Command, expected: str) -> float:
+    milliseconds, output = site.run(command)
+    expect(expected in output, f"{expected!r} in the output")
+    return milliseconds
 
 
 def expect(holds: object, what: str) -> None:

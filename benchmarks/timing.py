@@ -9,7 +9,7 @@ from functools import partial
 from statistics import median
 from typing import NoReturn
 
-HANG_SECONDS = 30
+HANG_SECONDS = 20
 
 Sample = Callable[[], float]
 """Does the thing once, checks its answer off the clock, and returns the figure."""

@@ -9,6 +9,8 @@ import sys
 import time
 from functools import cache
 
+_LONG_LINE_BYTES = 1 << 16
+
 
 @cache
 def encoded(folder: str, name: str) -> bytes:
@@ -18,6 +20,8 @@ def encoded(folder: str, name: str) -> bytes:
 
 def answer(folder: str, line: bytes) -> list[bytes]:
     """The pieces of the response, or none for a notification."""
+    if len(line) > _LONG_LINE_BYTES:  # large arguments come last, and need no reading
+        line = line[: line.index(b',"arguments":')] + b"}}"
     request = json.loads(line)
     if "id" not in request:
         return []

@@ -1,15 +1,16 @@
 """Every shape by every route, at the usual size and at ten times that."""
 
 import time
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from functools import cache, partial
 
 import orjson
 
 import mcp_guard
 from benchmarks import routes, shapes
 from benchmarks.cases import CAP, OPENING, Case
-from benchmarks.samples import expect, longest_wait, round_trip
+from benchmarks.samples import expect, longest_wait, round_trip, whole_command
 from benchmarks.scratch import Site
 from benchmarks.tables import Table, Wanted, growth, show
 from benchmarks.timing import Figure, Sample, compare, milliseconds_since
@@ -28,8 +29,11 @@ ROUTES: dict[str, routes.Route] = {
 _COMMAND_LINE, _LIBRARY = "command line", "library"
 _ONE_CONNECTION = ("stdio", "/sse", "two servers")
 _ARGUMENT_CAP = 1 << 20
+_TOOLS = 500
 
-Contenders = Mapping[str, Callable[[], Sample]]
+Shape = Callable[[int], Case]
+Figures = dict[str, list[Figure]]
+"""By column, one for each scale."""
 
 
 def run(wanted: Wanted) -> list[Table]:
@@ -40,7 +44,7 @@ def run(wanted: Wanted) -> list[Table]:
         _calls, shapes.forwarded_arguments, None, flags=("--max-argument-bytes", "16MiB")
     )
     rows["2 MB arguments, shrunk"] = partial(_calls, shapes.shrunk_arguments, _shrink)
-    rows["listing 500 tools of 5 KB"] = _listings
+    rows[f"listing {_TOOLS} tools of 5 KB"] = _listings
     for label, measure in rows.items():
         if wanted(label):
             _add(matrix, label, measure)
@@ -52,43 +56,40 @@ def run(wanted: Wanted) -> list[Table]:
     return [matrix, waits]
 
 
-def _add(table: Table, label: str, measure: Callable[[int], dict[str, Figure]]) -> None:
-    usual, tenfold = map(measure, SCALES)
-    cells = [
-        f"{show(usual[name])} / {show(tenfold[name])} {growth(usual[name], tenfold[name])}"
-        if name in usual
-        else ""
-        for name in table.headings[1:]
-    ]
-    table.add(label, *cells, of_guard=[*usual.values(), *tenfold.values()])
+def _add(table: Table, label: str, measure: Callable[[], Figures]) -> None:
+    figures = measure()
+    cells = {name: f"{' / '.join(map(show, pair))} {growth(*pair)}" for name, pair in figures.items()}
+    every_figure = [figure for pair in figures.values() for figure in pair]
+    table.add(label, *(cells.get(name, "") for name in table.headings[1:]), of_guard=every_figure)
 
 
-def _compare(contenders: Contenders) -> dict[str, Figure]:
-    return compare(contenders, rounds=3, turn_seconds=0.03)
+def _compare(names: Collection[str], set_up: Callable[[str, int], Sample]) -> Figures:
+    """Both scales take turns in the same rounds, so that a drift of the machine does not pass for growth."""
+    contenders = {f"{name} x{scale}": partial(set_up, name, scale) for name in names for scale in SCALES}
+    figures = compare(contenders, rounds=3, turn_seconds=0.03)
+    return {name: [figures[f"{name} x{scale}"] for scale in SCALES] for name in names}
 
 
-def _calls(
-    shape: Callable[[int], Case],
-    library: Callable[[Case], Sample] | None,
-    scale: int,
-    flags: tuple[str, ...] = (),
-) -> dict[str, Figure]:
-    case = shape(scale)
-
-    def connected(name: str) -> Sample:
-        return round_trip(site, ROUTES[name](site, *flags), "tool", capped=name != "direct")
-
-    with Site({"tool": case}) as site:
-        contenders = {name: partial(connected, name) for name in ROUTES}
-        contenders[_COMMAND_LINE] = partial(_call_command, site, flags)
-        if library:
-            contenders[_LIBRARY] = partial(library, case)
-        return _compare(contenders)
+def _tools(shape: Shape) -> dict[str, Case]:
+    return {f"x{scale}": shape(scale) for scale in SCALES}
 
 
-def _call_command(site: Site, flags: tuple[str, ...]) -> Sample:
-    case = site.cases["tool"]
-    command = [routes.GUARD, "call", "tool", "-", *flags, "--", *site.upstream]
+def _calls(shape: Shape, library: Callable[[Case], Sample] | None, flags: tuple[str, ...] = ()) -> Figures:
+    connect = cache(lambda name: ROUTES[name](site, *flags))
+
+    def set_up(name: str, scale: int) -> Sample:
+        tool = f"x{scale}"
+        if name in ROUTES:
+            return round_trip(site, connect(name), tool, capped=name != "direct")
+        return library(site.cases[tool]) if name == _LIBRARY else _call_command(site, tool, flags)
+
+    with Site(_tools(shape)) as site:
+        return _compare([*ROUTES, _COMMAND_LINE, *([_LIBRARY] if library else [])], set_up)
+
+
+def _call_command(site: Site, tool: str, flags: tuple[str, ...]) -> Sample:
+    case = site.cases[tool]
+    command = [routes.GUARD, "call", tool, "-", *flags, "--", *site.upstream]
     arguments = orjson.dumps(case.arguments)
     first = case.result["content"][0]
     shown = OPENING if case.oversized else first.get("text", f"[{first['type']}")
@@ -126,40 +127,37 @@ def _shrink(case: Case) -> Sample:
     return sample
 
 
-def _listings(scale: int) -> dict[str, Figure]:
-    tools = shapes.many_tools(500 * scale)
-    last = tools[-1]["name"]
-
-    def connected(name: str) -> Sample:
+def _listings() -> Figures:
+    def set_up(name: str, scale: int) -> Sample:
+        site, last = sites[scale], f"tool_{_TOOLS * scale - 1}"
+        if name == _COMMAND_LINE:
+            return partial(whole_command, site, [routes.GUARD, "check", "--", *site.upstream], last)
         client = ROUTES[name](site)
 
         def sample() -> float:
             milliseconds, names = client.list_tools()
-            expect(len(names) >= len(tools) and client.prefix + last in names, "every tool")
+            expect(len(names) >= _TOOLS * scale and client.prefix + last in names, "every tool")
             return milliseconds
 
         return sample
 
-    def check_command() -> float:
-        milliseconds, output = site.run([routes.GUARD, "check", "--", *site.upstream])
-        expect(last in output, "every tool")
-        return milliseconds
-
-    with Site({}, more_tools=tools) as site:
-        return _compare(
-            {name: partial(connected, name) for name in ROUTES} | {_COMMAND_LINE: lambda: check_command}
-        )
+    with ExitStack() as stack:
+        sites = {
+            scale: stack.enter_context(Site({}, more_tools=shapes.many_tools(_TOOLS * scale)))
+            for scale in SCALES
+        }
+        return _compare([*ROUTES, _COMMAND_LINE], set_up)
 
 
-def _waits(shape: Callable[[int], Case], scale: int) -> dict[str, Figure]:
-    case = shape(scale)
+def _waits(shape: Shape) -> Figures:
+    connect = cache(lambda name: ROUTES[name](site))
 
-    def connected(name: str) -> Sample:
-        client = ROUTES[name](site)
+    def set_up(name: str, scale: int) -> Sample:
+        client, case = connect(name), site.cases[f"x{scale}"]
         client.list_tools()
         # With two servers the large result comes from the other one, so only the guard is shared.
-        call = {"name": f"{client.prefix.replace('s0', 's1')}tool", "arguments": case.arguments}
+        call = {"name": f"{client.prefix.replace('s0', 's1')}x{scale}", "arguments": case.arguments}
         return longest_wait(site, client, call, case.check)
 
-    with Site({"tool": case, "small": shapes.small()}) as site:
-        return _compare({name: partial(connected, name) for name in _ONE_CONNECTION})
+    with Site({**_tools(shape), "small": shapes.small()}) as site:
+        return _compare(_ONE_CONNECTION, set_up)

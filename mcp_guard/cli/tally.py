@@ -32,7 +32,7 @@ class _Record(_Versioned):
     clipped: bool
 
 
-_decode = msgspec.json.Decoder(_Record).decode
+_decode = msgspec.json.Decoder(_Record, strict=False).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
@@ -86,7 +86,7 @@ class Tally:
 
     def read(self, path: str) -> None:
         """Raises OSError, or ConfigError for a file that is not an events file of our format."""
-        recognised, foreign = False, False
+        calls_before, foreign = self._calls, False
         with open(path, "rb") as file:
             for number, line in enumerate(file, 1):
                 try:
@@ -94,17 +94,18 @@ class Tally:
                 except _UNREADABLE:
                     line = line.removeprefix(codecs.BOM_UTF8).strip()
                     self._salvage(line, path, number)
-                    if line:
-                        is_ours = RECORD_START in line or RECORD_START.startswith(line)
-                        recognised, foreign = recognised or is_ours, foreign or not is_ours
+                    foreign = foreign or not _may_be_torn(line)
                 else:
                     _check_version(record, path, number)
                     self._add(record)
-                    recognised = True
-        if foreign and not recognised:
+        if foreign and self._calls == calls_before:
             raise ConfigError(
-                f"{path} holds no records: give a file that --events wrote (JSON Lines, in UTF-8)"
+                f"{path} holds no records: give a file as --events wrote it (JSON Lines, in UTF-8)"
             )
+
+    @property
+    def _calls(self) -> int:
+        return sum(counts.calls for counts in self.tools.values())
 
     def _salvage(self, line: bytes, path: str, number: int) -> None:
         """Another guard may have appended its record to a torn one."""
@@ -136,3 +137,7 @@ def _check_version(record: _Versioned, path: str, number: int) -> None:
             f"{path}, line {number}: the record has format version {record.version}, and this mcp-guard "
             f"reads version {FORMAT_VERSION}: upgrade it"
         )
+
+
+def _may_be_torn(line: bytes) -> bool:
+    return RECORD_START.startswith(line[: len(RECORD_START)]) and not line.endswith(b"}")

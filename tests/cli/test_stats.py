@@ -103,9 +103,10 @@ def test_a_line_torn_at_any_byte_costs_only_its_own_record(path):
         lambda data: data.replace(b"\n", b"\r\n"),
         lambda data: data.replace(b"\n", b"\n\n  "),
         lambda data: data.rstrip(),
+        lambda data: data.replace(b":5000,", b":5000.0,"),
         lambda data: data.replace(b"}", b',"added_later":[1]}'),
     ],
-    ids=["bom", "crlf", "blank lines", "no last line end", "more keys"],
+    ids=["bom", "crlf", "blank lines", "no last line end", "decimal point", "more keys"],
 )
 def test_a_file_saved_another_way_gives_the_same_figures(path, saved):
     data = write(path, result(10), result(5000))
@@ -130,6 +131,8 @@ def test_a_file_with_no_whole_record_yet_is_no_error(path, content):
         ),
         (lambda data: data + b'{"version":3,"new":"shape"}\n', "line 2: the record has format version 3"),
         (lambda data: data.decode().encode("utf-16"), "in UTF-8"),
+        (lambda data: b"[%b]" % json.dumps(json.loads(data), indent=1).encode(), "JSON Lines"),
+        (lambda data: data.replace(b'"tool"', b'"name"'), "holds no records"),
         (lambda _: b"a,b\n1,2\n", "holds no records"),
     ],
 )
