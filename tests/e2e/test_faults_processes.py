@@ -4,12 +4,12 @@ import json
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 
 from tests.policy.clipping import next_call
+from tests.support.processes import is_gone, wait_until
 from tests.support.raw_server import log_text
 from tests.support.wire_client import GUARD, RAW_SERVER, guarded, texts
 
@@ -21,20 +21,6 @@ DETACHED = f"import os; os.setsid(); {STUBBORN}"
 TREE = ["sh", "-c", f'"$1" -c "{STUBBORN}" & "$1" -c "{DETACHED}" & "$@"; sleep 300', "sh", *RAW_SERVER]
 
 
-def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def server_of(client):
     return psutil.Process(json.loads(texts(client.call("process")["result"])[0])["pid"])
 
@@ -42,7 +28,7 @@ def server_of(client):
 def kill_while_idle(client):
     deaths = client.stderr.count("signal 9")
     server_of(client).kill()
-    eventually(lambda: client.stderr.count("signal 9") > deaths)
+    wait_until(lambda: client.stderr.count("signal 9") > deaths)
 
 
 def test_a_death_in_a_call_answers_each_request_once_and_sends_no_call_twice(tmp_path):
@@ -123,7 +109,7 @@ def test_a_death_is_seen_though_a_grandchild_holds_the_pipe():
     with guarded(server=["sh", "-c", 'sleep 300 & exec "$@"', "sh", *RAW_SERVER]) as client:
         (grandchild,) = server_of(client).children()
         assert "status 3" in client.call("die")["error"]["message"]
-        eventually(lambda: is_gone(grandchild))
+        wait_until(lambda: is_gone(grandchild))
 
 
 def test_a_server_that_closes_its_stdout_counts_as_dead():
@@ -134,7 +120,7 @@ def test_a_server_that_closes_its_stdout_counts_as_dead():
 def test_a_server_that_keeps_dying_is_started_only_by_requests(tmp_path):
     starts = tmp_path / "starts"
     with guarded(server=["sh", "-c", f"echo >> '{starts}'; exit 4"]) as client:
-        eventually(lambda: "status 4" in client.stderr)
+        wait_until(lambda: "status 4" in client.stderr)
         for _ in range(4):
             assert "status 4" in client.request("ping")["error"]["message"]
         client.process.stdin.close()
@@ -173,7 +159,7 @@ def test_the_whole_process_tree_ends_with_the_guard(ending):
         else:
             getattr(guard, ending).close()
         assert guard.wait(20) == 0
-        eventually(lambda: all(map(is_gone, tree)))
+        wait_until(lambda: all(map(is_gone, tree)))
         assert guard.stderr.read() == b""
 
 
@@ -182,4 +168,4 @@ def test_the_server_does_not_outlive_a_killed_guard():
     with guarded(server=["sh", "-c", '"$@"; exec sleep 300', "sh", *RAW_SERVER]) as client:
         shell = server_of(client).parent()
         client.process.kill()
-        eventually(lambda: is_gone(shell))
+        wait_until(lambda: is_gone(shell))

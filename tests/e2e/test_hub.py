@@ -4,12 +4,12 @@ import json
 import os
 import signal
 import sys
-from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support.listening import listening, wait_until
+from tests.support.listening import listening
+from tests.support.processes import is_gone, wait_until
 from tests.support.raw_server import TOOLS, log_text
 from tests.support.sdk_client import python_client
 from tests.support.sdk_process import sdk_server
@@ -64,12 +64,6 @@ def next_message(client, method):
                 client.unclaimed.remove(message)
                 return message
         client.unclaimed.append(client.read())
-
-
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def start(client, *servers):

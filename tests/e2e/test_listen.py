@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from tests.support.http_client import INITIALIZE, connect, open_client, request
-from tests.support.listening import listening, wait_until
+from tests.support.listening import listening
+from tests.support.processes import wait_until
 from tests.support.sdk_process import SDK_SERVER, sdk_server
 from tests.support.wire_client import GUARD, RAW_SERVER, texts
 

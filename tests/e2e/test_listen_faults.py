@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from tests.support.http_client import INITIALIZE, notification, open_client, request
-from tests.support.listening import listening, wait_until
+from tests.support.listening import listening
+from tests.support.processes import is_gone, wait_until
 from tests.support.sdk_client import RequestFailed, python_client
 from tests.support.sdk_process import SDK_SERVER
 from tests.support.wire_client import RAW_SERVER, text_bytes, texts
@@ -44,13 +45,6 @@ def complaint(answer):
         return answer["error"]["message"]
     assert answer["result"]["isError"]
     return "\n".join(texts(answer["result"]))
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize(
@@ -186,7 +180,7 @@ async def test_on_sigterm_a_running_call_finishes_and_the_children_end(kind, tmp
             guard.process.terminate()
             assert texts((await call)["result"]) == ["line "]
         assert guard.process.wait(30) == 0
-        assert gone(child)
+        assert is_gone(child)
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP"])
@@ -203,7 +197,7 @@ async def test_a_signal_ends_every_process_tree(name):
             assert len(tree) == 9
             guard.process.send_signal(getattr(signal, name))
             assert guard.process.wait(30) == 0
-        assert wait_until(lambda: all(map(gone, tree)))
+        assert wait_until(lambda: all(map(is_gone, tree)))
         assert "Traceback" not in guard.stderr
 
 
@@ -214,4 +208,4 @@ async def test_no_server_outlives_sigkill():
             children = psutil.Process(guard.process.pid).children()
             assert len(children) == 2
             guard.process.kill()
-        assert wait_until(lambda: all(map(gone, children)))
+        assert wait_until(lambda: all(map(is_gone, children)))

@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 import tempfile
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
+from tests.support.processes import wait_until
 from tests.support.wire_client import GUARD
 
 
@@ -31,15 +31,6 @@ class Listener:
     def stderr(self):
         self._stderr.seek(0)
         return self._stderr.read().decode()
-
-
-def wait_until(condition, seconds=60):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return value
 
 
 @contextmanager
