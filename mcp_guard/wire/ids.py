@@ -10,6 +10,8 @@ from mcp_guard.wire.revisions import SUBSCRIPTION_KEY
 
 CANCELLED = "notifications/cancelled"
 PROGRESS = "notifications/progress"
+LISTEN = "subscriptions/listen"
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
 _TOKEN_KEY = "progressToken"
 

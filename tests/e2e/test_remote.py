@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support.http_client import notification
 from tests.support.http_server import http_server
 from tests.support.sdk_client import python_client
 from tests.support.sdk_process import sdk_server
@@ -131,3 +132,17 @@ def test_a_plain_remote_server_is_guarded_without_importing_the_sdk():
         assert "result" in client.request("tools/call", {"name": "tool", "_meta": STATELESS_META})
         imported = {line.rpartition("|")[2].strip() for line in client.stderr.splitlines()}
     assert "httpx2" in imported and "mcp" not in imported
+
+
+def test_a_subscription_outlives_a_restart_of_the_server():
+    def script(post):
+        post.stream()
+        meta = {"_meta": {"io.modelcontextprotocol/subscriptionId": post.message["id"]}}
+        post.event(notification("notifications/subscriptions/acknowledged", meta))
+        if len(server.seen) > 1:
+            post.event(notification("notifications/tools/list_changed", meta))
+
+    with http_server(script) as server, guarding(server.url) as client:
+        client.send("subscriptions/listen", {"notifications": {}, "_meta": STATELESS_META})
+        heard = [client.read().get("method") for _ in range(2)]
+    assert heard == ["notifications/subscriptions/acknowledged", "notifications/tools/list_changed"]

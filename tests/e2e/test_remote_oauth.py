@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from tests.support.browser import BROWSER, NO_BROWSER, grants, visit
+from tests.support.processes import wait_until
 from tests.support.sdk_process import sdk_server
-from tests.support.wire_client import GUARD, WireClient, texts
+from tests.support.wire_client import GUARD, STATELESS_META, WireClient, texts
 
 
 @pytest.fixture
@@ -45,3 +46,13 @@ def test_run_signs_in_by_itself_and_the_browser_stays_off_the_protocol_stream(ur
         assert texts(client.call("echo", message="hi")["result"]) == ["hi"]
         assert "existing browser" not in client.stderr
     assert grants(url) == ["code"]
+
+
+def test_a_first_call_has_its_mirrored_header_after_a_slow_sign_in(url, monkeypatch):
+    monkeypatch.setenv("BROWSER", NO_BROWSER)
+    with WireClient([*GUARD, "run", "--url", url]) as client:
+        params = {"name": "regional", "arguments": {"region": "eu"}, "_meta": STATELESS_META}
+        first = client.send("tools/call", params)
+        wait_until(lambda: "not answered in time" in client.stderr)
+        visit(wait_until(lambda: re.search(r"open (http\S+)", client.stderr))[1])
+        assert texts(client.answer(first)["result"]) == ["eu eu"]

@@ -15,7 +15,7 @@ from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
 from mcp_guard.transports.http.front.exchange import Exchange, unavailable
 from mcp_guard.transports.http.front.outlet import Backlog, Outlet, event
 from mcp_guard.transports.http.front.session import cut_short
-from mcp_guard.transports.http.front.tool_schemas import ToolSchemas
+from mcp_guard.transports.http.tool_schemas import ToolSchemas
 from mcp_guard.transports.memory import Mailbox
 from mcp_guard.wire import codec, ids
 from mcp_guard.wire.message import (
@@ -35,8 +35,7 @@ from mcp_guard.wire.message import (
 )
 from mcp_guard.wire.revisions import SUBSCRIPTION_KEY
 
-LISTEN = "subscriptions/listen"
-
+_LISTING_SECONDS = 2
 _LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 _LATE_LOG_SECONDS = 30
 """For this long after a cancellation, a log message may still be about the cancelled request."""
@@ -63,7 +62,7 @@ class _Call:
 class Shared:
     def __init__(self, max_message_bytes: int) -> None:
         self.inbox = Mailbox()
-        self.schemas = ToolSchemas(self.inbox.put)
+        self.schemas = ToolSchemas(self.inbox.put, _LISTING_SECONDS)
         self._backlog = Backlog()
         self._backlog_limit = max_message_bytes + 4 * HIGH_WATER_BYTES
         self._numbers = itertools.count(1)
@@ -103,7 +102,7 @@ class Shared:
         token = ids.progress_token(request)
         outlet = Outlet(exchange, self._backlog)
         self._calls[number] = _Call(request.id, request.method, token, _LOG_LEVEL_KEY in request.meta, outlet)
-        self._subscriptions += request.method == LISTEN
+        self._subscriptions += request.method == ids.LISTEN
         request = ids.with_id(request, number)
         self.inbox.put(request if token is None else ids.with_progress_token(request, number))
         try:
@@ -117,11 +116,11 @@ class Shared:
         self.inbox.close(Closed(reason))
         for number, call in list(self._calls.items()):
             ended = {"resultType": "complete", "_meta": {SUBSCRIPTION_KEY: number}}
-            self._answer(response(number, ended) if call.method == LISTEN else cut_short(number, reason))
+            self._answer(response(number, ended) if call.method == ids.LISTEN else cut_short(number, reason))
 
     def _forget(self, number: RequestId) -> _Call:
         call = self._calls.pop(number)
-        self._subscriptions -= call.method == LISTEN
+        self._subscriptions -= call.method == ids.LISTEN
         return call
 
     def _cancel(self, number: RequestId) -> None:
@@ -136,7 +135,7 @@ class Shared:
         call = self._forget(answer.id)
         if call.method == "tools/list":
             self.schemas.remember(answer)
-        elif call.method == LISTEN and ids.subscription_id(answer) is not None:
+        elif call.method == ids.LISTEN and ids.subscription_id(answer) is not None:
             answer = ids.with_subscription_id(answer, call.id)
         code = codec.get(answer.error, "code")
         status = _STATUS_BY_CODE.get(code, 200) if isinstance(code, int) else 200
@@ -169,7 +168,7 @@ class Shared:
 
     def _end_subscription(self, cancellation: Message) -> None:
         number = ids.cancelled_id(cancellation)
-        if number in self._calls and self._calls[number].method == LISTEN:
+        if number in self._calls and self._calls[number].method == ids.LISTEN:
             call = self._forget(number)
             call.outlet.put(event(ids.with_cancelled_id(cancellation, call.id)))
             call.outlet.finish()
@@ -181,7 +180,7 @@ class Shared:
         alone = len(self._calls) - self._subscriptions == 1 and time.monotonic() >= self._late_logs_until
         if not alone or message.method != "notifications/message":
             return None
-        call = next(call for call in reversed(self._calls.values()) if call.method != LISTEN)
+        call = next(call for call in reversed(self._calls.values()) if call.method != ids.LISTEN)
         return call if call.wants_logs else None
 
 

@@ -6,7 +6,8 @@ from mcp.shared import inbound
 from mcp.types import HEADER_MISMATCH
 
 from mcp_guard.transports.http.front.exchange import Exchange, Refusal
-from mcp_guard.transports.http.front.shared import LISTEN, Shared
+from mcp_guard.transports.http.front.shared import Shared
+from mcp_guard.transports.http.tool_schemas import ToolSchemas
 from mcp_guard.wire import codec, ids
 from mcp_guard.wire.message import INVALID_PARAMS, METHOD_NOT_FOUND, Message, Received
 from mcp_guard.wire.revisions import CAPABILITIES_KEY, STATELESS_REVISIONS, VERSION_KEY
@@ -27,7 +28,7 @@ def checked(exchange: Exchange, received: Received) -> Message:
     if received.method == "initialize":  # it would put the shared upstream into the other era
         text = "this protocol revision has no initialize"
         raise Refusal(404, text, code=METHOD_NOT_FOUND, request_id=received.id)
-    if received.method == LISTEN and not exchange.accepts_events:
+    if received.method == ids.LISTEN and not exchange.accepts_events:
         raise Refusal(406, "a subscription needs Accept: text/event-stream", request_id=received.id)
     return received
 
@@ -39,9 +40,20 @@ async def post(shared: Shared, exchange: Exchange, message: Message) -> None:
             shared.inbox.put(message)
         await exchange.reply(202)
         return
-    if message.method == "tools/call" and (text := await shared.schemas.mismatch(message, exchange.headers)):
+    if message.method == "tools/call" and (text := await _mismatch(shared.schemas, message, exchange)):
         raise Refusal(400, text, code=HEADER_MISMATCH, request_id=message.id)
     await shared.ask(exchange, message)
+
+
+async def _mismatch(schemas: ToolSchemas, call: Message, exchange: Exchange) -> str | None:
+    """A client may have listed the tools through another replica, or long ago.
+
+    So they are listed before the first call, and again before one is refused.
+    """
+    if schemas.was_refreshed and schemas.mismatch(call, exchange.headers) is None:
+        return None
+    await schemas.refresh(call)
+    return schemas.mismatch(call, exchange.headers)
 
 
 def _rejection(message: Message, headers: Mapping[str, str]) -> inbound.InboundLadderRejection | None:

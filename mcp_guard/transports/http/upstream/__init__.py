@@ -6,7 +6,8 @@
     ledger       which requests still wait, so that each gets one answer or one Failure
     client       HTTP itself: redirects, proxies, certificates, and tokens from `oauth`
 
-A request is posted again only after a status which says that it was turned away.
+A request is posted again only after a status which says that it was turned away, or if it is a
+subscription whose stream broke.
 """
 
 from mcp_guard.transports.http.upstream.endpoint import connect

@@ -13,18 +13,21 @@ from anyio.abc import TaskGroup
 
 from mcp_guard.config.targets import Remote
 from mcp_guard.transports.endpoint import Endpoint
+from mcp_guard.transports.http.tool_schemas import ToolSchemas
 from mcp_guard.transports.http.upstream.client import Client
 from mcp_guard.transports.http.upstream.ledger import Exchange, Ledger
 from mcp_guard.transports.http.upstream.problems import Expired, Problem
 from mcp_guard.transports.http.upstream.sse import Sse
 from mcp_guard.transports.http.upstream.streamable import Streamable
-from mcp_guard.wire.message import Message, Packet, Received, as_id
+from mcp_guard.wire import ids
+from mcp_guard.wire.message import Message, Packet, Received
 
 EXPIRY_SECONDS = 30
 """How long calls that still run on an expired session may keep the next session waiting."""
 ORDER_SECONDS = 2
 """How long a packet waits for the one before it to get there."""
 _GOODBYE_SECONDS = 1
+_LISTING_SECONDS = 10
 _MOST_OUT_OF_TURN = 32
 _WRONG_TRANSPORT = (400, 404, 405)
 
@@ -52,7 +55,8 @@ class RemoteEndpoint:
         self._tasks = tasks
         self._client = Client(remote, tasks)
         self._ledger = Ledger()
-        self._streamable = Streamable(self._client, self._ledger, tasks, limit)
+        self._schemas = ToolSchemas(self.send, _LISTING_SECONDS)
+        self._streamable = Streamable(self._client, self._ledger, self._schemas, tasks, limit)
         self._sse = Sse(self._client, self._ledger, tasks, limit)
         self._transport = remote.transport
         self._queue: deque[Exchange] = deque()
@@ -60,13 +64,13 @@ class RemoteEndpoint:
         self._out_of_turn = anyio.Semaphore(_MOST_OUT_OF_TURN)
 
     async def receive(self) -> Received:
-        return await self._ledger.inbox.take()
+        while self._schemas.take_own_answer(received := await self._ledger.inbox.take()):
+            pass
+        return received
 
     def send(self, packet: Packet) -> None:
         exchange = self._ledger.open(packet)
-        cancelled = None
-        if isinstance(packet, Message) and packet.method == "notifications/cancelled":
-            cancelled = self._ledger.settle(as_id(packet.param("requestId")))
+        cancelled = self._ledger.settle(ids.cancelled_id(packet)) if isinstance(packet, Message) else None
         if self._over:
             self._ledger.hand_back(exchange)
         elif cancelled is not None or (isinstance(packet, Message) and packet.is_response):

@@ -33,6 +33,8 @@ class Exchange:
         self.scope = anyio.CancelScope()
         self.weight = len(packet.raw) + _PACKET_OVERHEAD_BYTES
         self.started = self.written = self.finished = False
+        self.subscribed = False
+        """Whether it is a subscription that the server has acknowledged."""
         self.unreadable: Failure | None = None
         """The last thing that came, if it was unreadable and may have been the answer."""
 

@@ -11,13 +11,13 @@ import anyio
 import httpx2
 from anyio.abc import TaskGroup
 
-from mcp_guard.transports.http.param_headers import ParamHeaders
+from mcp_guard.transports.http.tool_schemas import ToolSchemas
 from mcp_guard.transports.http.upstream.client import Client, read_body, read_refusal
 from mcp_guard.transports.http.upstream.events import EVENT_STREAM, EventReader
 from mcp_guard.transports.http.upstream.ledger import Exchange, Ledger
 from mcp_guard.transports.http.upstream.problems import Expired, Problem, media_type, refusal
 from mcp_guard.transports.http.upstream.routing import routing_headers
-from mcp_guard.wire import codec
+from mcp_guard.wire import codec, ids
 from mcp_guard.wire.message import Message, Received
 from mcp_guard.wire.parse import oversized, parse
 from mcp_guard.wire.revisions import VERSION_KEY
@@ -27,19 +27,23 @@ _FIRST_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 30
 _LONGEST_RETRY_SECONDS = 600
 _RESUME_ATTEMPTS = 4
+_LONGEST_SUBSCRIPTION_DELAY_SECONDS = 4
+_HEADER_MISMATCH = -32020
 _PASSING = frozenset({408, 409, 429, 500, 502, 503, 504})
-"""Statuses after which a GET is worth another try. 409 comes until the server sees the old stream gone."""
+"""Statuses after which a stream is worth another try. 409 comes until the server sees the old stream gone."""
 _SDK_NO_SESSION = re.compile(rb"No valid session ID|Session not found")
 _ABOUT_THE_SESSION = re.compile(rb"session|not initialized", re.IGNORECASE)
 
 
 class Streamable:
-    def __init__(self, client: Client, ledger: Ledger, tasks: TaskGroup, limit: int) -> None:
+    def __init__(
+        self, client: Client, ledger: Ledger, schemas: ToolSchemas, tasks: TaskGroup, limit: int
+    ) -> None:
         self._client = client
         self._ledger = ledger
         self._tasks = tasks
         self._limit = limit
-        self._params = ParamHeaders()
+        self._schemas = schemas
         self._session: dict[str, str] = {}
         """The headers that the handshake gave."""
         self._stateless_revision: str | None = None
@@ -54,10 +58,51 @@ class Streamable:
         if isinstance(packet, Message) and packet.is_request:
             revision = codec.get(packet.meta, VERSION_KEY) if packet.method != "initialize" else None
             self._stateless_revision = revision if isinstance(revision, str) else None
-        stateless = self._stateless_revision is not None
-        if stateless and exchange.method == "notifications/cancelled":
-            return  # closing the request's stream has said it
-        headers = await self._headers(exchange)
+        if self._stateless_revision is None or not isinstance(packet, Message):
+            await self._complete(
+                exchange, _POST if exchange.method == "initialize" else _POST | self._session
+            )
+        elif exchange.method != ids.CANCELLED:  # closing the request's stream has said that
+            await self._carry_stateless(exchange, packet, self._stateless_revision)
+
+    async def end_session(self) -> None:
+        if "mcp-session-id" in self._session:
+            with suppress(Problem):
+                async with self._client.request("DELETE", self._session):
+                    pass
+
+    async def _carry_stateless(self, exchange: Exchange, message: Message, revision: str) -> None:
+        headers = _POST | await routing_headers(message, revision, self._schemas)
+        try:
+            await self._complete(exchange, headers, resumable=False)
+        except Problem as problem:
+            if exchange.subscribed:
+                await self._subscribe_again(exchange, headers)
+                return
+            if exchange.method != "tools/call" or not _is_header_mismatch(problem):
+                raise
+            # The call did not run. Its schema may have changed, or have been listed too late for it.
+            await self._schemas.refresh(message)
+            corrected = _POST | await routing_headers(message, revision, self._schemas)
+            if corrected == headers:
+                raise
+            await self._complete(exchange, corrected, resumable=False)
+
+    async def _subscribe_again(self, exchange: Exchange, headers: dict[str, str]) -> None:
+        """Until it is ended or refused. The Guard keeps the new acknowledgements from the client."""
+        fruitless = 0
+        while exchange.waiting:
+            await anyio.sleep(min(_delay(None, fruitless), _LONGEST_SUBSCRIPTION_DELAY_SECONDS))
+            began = anyio.current_time()
+            try:
+                await self._complete(exchange, headers, resumable=False)
+            except Problem as problem:
+                if problem.status is not None and problem.status not in _PASSING:
+                    raise
+            fruitless = 0 if anyio.current_time() - began > _LONGEST_DELAY_SECONDS else fruitless + 1
+
+    async def _complete(self, exchange: Exchange, headers: dict[str, str], *, resumable: bool = True) -> None:
+        """One POST, followed to its last answer."""
         events = EventReader(self._limit)
         try:
             await self._post(exchange, headers, events)
@@ -66,23 +111,12 @@ class Streamable:
             if not events.last_id:
                 raise
             problem = broke
-        if events.last_id and not stateless:
+        if events.last_id and resumable:
             await self._follow(events, exchange)
         if exchange.waiting and exchange.unreadable is not None:
             raise Problem(f"the server's answer was dropped: {exchange.unreadable.reason}")
         if exchange.waiting:
             raise problem
-
-    async def end_session(self) -> None:
-        if "mcp-session-id" in self._session:
-            with suppress(Problem):
-                async with self._client.request("DELETE", self._session):
-                    pass
-
-    async def _headers(self, exchange: Exchange) -> dict[str, str]:
-        if isinstance(exchange.packet, Message) and self._stateless_revision is not None:
-            return _POST | await routing_headers(exchange.packet, self._stateless_revision, self._params)
-        return _POST if exchange.method == "initialize" else _POST | self._session
 
     async def _post(self, exchange: Exchange, headers: dict[str, str], events: EventReader) -> None:
         async with self._client.request(
@@ -127,11 +161,15 @@ class Streamable:
     def _deliver(self, received: Received, exchange: Exchange | None) -> None:
         if exchange and isinstance(received, Message) and received.is_response and received.id == exchange.id:
             if exchange.method == "tools/list":
-                self._params.remember(received)
+                self._schemas.remember(received)
             elif exchange.method == "initialize":
                 revision = codec.get(received.result, "protocolVersion")
                 if isinstance(revision, str):
                     self._session["mcp-protocol-version"] = revision
+        elif exchange and isinstance(received, Message) and exchange.method == ids.LISTEN:
+            exchange.subscribed |= received.method == ids.ACKNOWLEDGED
+            if ids.cancelled_id(received) == exchange.id:
+                self._ledger.settle(exchange.id)
         self._ledger.deliver(received, exchange)
 
     async def _follow(self, events: EventReader, exchange: Exchange | None) -> None:
@@ -164,6 +202,11 @@ def _delay(asked_for: float | None, fruitless: int) -> float:
     """The server's own `retry`, but neither a tight loop nor a wait without end."""
     backoff = min(_FIRST_DELAY_SECONDS * 2.0 ** min(fruitless, 10), _LONGEST_DELAY_SECONDS)
     return backoff if asked_for is None else min(max(asked_for, backoff / 10), _LONGEST_RETRY_SECONDS)
+
+
+def _is_header_mismatch(problem: Problem) -> bool:
+    code = codec.get(problem.error.error, "code") if problem.error else None
+    return problem.status == 400 and code == _HEADER_MISMATCH
 
 
 def _has_expired(response: httpx2.Response, body: bytes, problem: Problem, exchange: Exchange) -> bool:
