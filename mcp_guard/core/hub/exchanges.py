@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from mcp_guard.core.actions import ToClient
 from mcp_guard.core.hub.actions import Action
+from mcp_guard.core.own_faults import describe
 from mcp_guard.wire import ids
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
@@ -53,7 +54,7 @@ class Exchange:
         try:
             step()
         except Exception as error:
-            _log.error("routing %s failed with %s", quoted(self.request.method), type(error).__name__)
+            _log.error("routing %s failed: %s", quoted(self.request.method), describe(error))
             self.fail(INTERNAL_ERROR, "mcp-guard failed while routing this request. It may have run.")
 
     def answer(self, answer: Message) -> None:

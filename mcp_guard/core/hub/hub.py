@@ -16,6 +16,7 @@ from mcp_guard.core.hub.resources import UPDATED, Resources
 from mcp_guard.core.hub.routes import Routes
 from mcp_guard.core.hub.uris import Uris
 from mcp_guard.core.hub.waits import Clock, Waits
+from mcp_guard.core.own_faults import describe
 from mcp_guard.wire import ids
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
@@ -177,4 +178,4 @@ def _contained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        _log.error("a message was dropped, as routing it failed with %s", type(error).__name__)
+        _log.error("a message was dropped: %s", describe(error))

@@ -192,7 +192,7 @@ def test_little_more_is_queued_for_a_server_that_has_stopped_reading():
     assert "result" in rig.ask("tools/call", name="a__x")
 
 
-def test_a_bug_in_routing_costs_only_that_message(monkeypatch):
+def test_a_bug_in_routing_costs_only_that_message(monkeypatch, caplog):
     rig = connected(a=echoing(), b=Server())
     with monkeypatch.context() as patch:
         patch.setattr(Resources, "show_links", None)
@@ -200,6 +200,8 @@ def test_a_bug_in_routing_costs_only_that_message(monkeypatch):
         assert rig.ask("tools/call", name="a__x")["error"]["code"] == -32603
         rig.server_says("a", {"method": "notifications/resources/updated"})
     assert "result" in rig.ask("tools/call", name="a__x")
+    assert "TypeError at routes.py:" in caplog.text
+    assert "TypeError at hub.py:" in caplog.text
 
 
 def test_garbage_is_not_answered_under_the_id_of_a_running_request():
