@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
@@ -119,3 +120,27 @@ async def test_open_streams_do_not_delay_a_stop_and_end_cleanly(start):
     assert (await anext(subscription))["result"] == {"resultType": "complete", "_meta": {key: "mine"}}
     assert await all_messages(stream) == []
     await front.running
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        b"GET /",
+        b"GET /healthz HTTP/1.1\r\nx: ",
+        b"POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+        b"transfer-encoding: chunked\r\n\r\n0\r\nx: ",
+    ],
+)
+async def test_a_path_header_or_trailer_without_end_closes_the_connection(front, opening):
+    _, writer = await asyncio.open_connection("127.0.0.1", urlsplit(front.server.url).port)
+    writer.write(opening)
+    with closing(writer), pytest.raises(ConnectionError):
+        for _ in range(200):
+            writer.write(b"a" * 100_000)
+            await writer.drain()
+    assert (await front.http.get("/healthz")).status_code == 200
+
+
+async def test_large_headers_do_not_add_up_over_a_connection(front):
+    for _ in range(10):
+        assert (await front.http.get("/healthz", headers={"x": "a" * 200_000})).status_code == 200
