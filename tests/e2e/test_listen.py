@@ -2,8 +2,11 @@
 
 import asyncio
 import json
+import os
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import anyio
 import psutil
@@ -71,22 +74,30 @@ async def test_only_stateless_clients_can_read_each_others_clipped_results(guard
 
 
 @pytest.mark.timeout(300)
-async def test_two_hundred_abandoned_sessions_leave_nothing_behind():
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+async def test_two_hundred_abandoned_sessions_leave_nothing_behind(tmp_path):
     async def abandon(kind):
         async with open_client(guard.url, kind) as client:
-            assert "result" in await client.call("text", size=200_000)
+            result = (await client.call("text", size=200_000))["result"]
+            assert result["_meta"]["mcp-guard/clipped"]["id"]
 
     async def abandon_many(count):
         for _ in range(count // 10):
             await asyncio.gather(*map(abandon, ["session"] * 8 + ["sse"] * 2))
         await anyio.to_thread.run_sync(wait_until, lambda: not process.children(recursive=True))
 
-    with listening("--session-idle-seconds", 3, "--max-sessions", 200, "--no-retain", *RAW) as guard:
+    def store_files():
+        descriptors = Path(f"/proc/{process.pid}/fd").iterdir()
+        return sum(os.path.realpath(descriptor).startswith(str(tmp_path)) for descriptor in descriptors)
+
+    flags = ("--session-idle-seconds", 3, "--max-sessions", 200)
+    with listening(*flags, *RAW, env={"TMPDIR": str(tmp_path)}) as guard:
         process = psutil.Process(guard.process.pid)
         await abandon_many(10)
-        descriptors = process.num_fds()
+        descriptors = process.num_fds() - store_files()
         await abandon_many(200)
-        wait_until(lambda: process.num_fds() <= descriptors)
+        wait_until(lambda: process.num_fds() - store_files() <= descriptors)
+        assert store_files() <= 2  # the 42 MB that were kept, in files that all sessions share
 
 
 async def test_several_servers_are_served_to_each_kind_of_session(tmp_path):
@@ -150,3 +161,14 @@ def test_a_port_that_is_taken_is_named_in_one_line():
     assert failed.returncode == 1
     [line] = failed.stderr.splitlines()
     assert port in line
+
+
+async def test_only_a_stateless_request_has_the_sdk_imported():
+    def has_sdk():
+        return "mcp" in {line.rpartition("|")[2].strip() for line in guard.stderr.splitlines()}
+
+    with listening(*RAW, env={"PYTHONPROFILEIMPORTTIME": "1"}) as guard:
+        for kind in ("session", "sse", "stateless"):
+            async with open_client(guard.url, kind) as client:
+                assert "result" in await client.call("text", size=4)
+            assert has_sdk() == (kind == "stateless")

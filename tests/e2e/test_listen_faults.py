@@ -9,6 +9,7 @@ import anyio
 import psutil
 import pytest
 
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
 from tests.support.http_client import INITIALIZE, notification, open_client, request
 from tests.support.listening import listening
 from tests.support.processes import is_gone, wait_until
@@ -209,3 +210,16 @@ async def test_no_server_outlives_sigkill():
             assert len(children) == 2
             guard.process.kill()
         assert wait_until(lambda: all(map(is_gone, children)))
+
+
+async def test_an_abandoned_session_ends_though_its_server_has_stopped_reading():
+    """The first body fills the server's pipe, the second the session's queue, and the third waits."""
+    with listening("--session-idle-seconds", 2, "--", *RAW_SERVER) as guard:
+        async with open_client(guard.url, "session") as client:
+            [child] = psutil.Process(guard.process.pid).children()
+            child.suspend()
+            large = notification("note", {"text": "x" * (HIGH_WATER_BYTES + (2 << 20))})
+            assert [(await client.post(large)).status_code for _ in range(2)] == [202, 202]
+            with anyio.move_on_after(0.5):
+                await client.post(request(9))
+        assert wait_until(lambda: is_gone(child), 30)

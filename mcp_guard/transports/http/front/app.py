@@ -4,7 +4,6 @@ import logging
 from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qs
 
-from mcp_guard.transports.http.front import stateless
 from mcp_guard.transports.http.front.access import Access, preflight_headers
 from mcp_guard.transports.http.front.connections import Connections
 from mcp_guard.transports.http.front.exchange import (
@@ -20,7 +19,8 @@ from mcp_guard.transports.http.front.exchange import (
 from mcp_guard.transports.http.front.session import Session, requests_in
 from mcp_guard.transports.http.front.sse_session import SseSession
 from mcp_guard.transports.http.front.streamable_session import SESSION_HEADER, StreamableSession
-from mcp_guard.wire.message import Failure, Message, RequestId
+from mcp_guard.transports.http.imports import preload
+from mcp_guard.wire.message import Failure, Message, Received, RequestId
 from mcp_guard.wire.revisions import HANDSHAKE_REVISIONS, is_stateless
 
 log = logging.getLogger("mcp_guard")
@@ -86,25 +86,36 @@ class App:
             raise exchange.refusal_of(received)
         request = received if isinstance(received, Message) and received.is_request else None
         request_id = request.id if request else None
-        self._check_running(request_id)
         if names_stateless or (request and is_stateless(request)):
-            message = stateless.checked(exchange, received)
-            await stateless.post(self._connections.shared(), exchange, message)
+            await self._post_stateless(exchange, received, request_id)
         elif request and request.method == "initialize":
             await self._initialize(exchange, request)
         else:
+            self._check_running(request_id)
             text = "this message needs the Mcp-Session-Id header that came with the answer to initialize"
             raise Refusal(400, text, request_id=request_id)
 
+    async def _post_stateless(
+        self, exchange: Exchange, received: Received, request_id: RequestId | None
+    ) -> None:
+        await preload("mcp_guard.transports.http.front.stateless")  # only this era needs the SDK
+        from mcp_guard.transports.http.front import stateless
+
+        self._check_running(request_id)
+        message = stateless.checked(exchange, received)
+        await stateless.post(self._connections.shared(), exchange, message)
+
     async def _initialize(self, exchange: Exchange, request: Message) -> None:
+        self._check_running(request.id)
         session = StreamableSession()
         self._connections.open(session, request.id)
         with session.in_use():
             await session.initialize(exchange, request)
 
     async def _post_in_session(self, exchange: Exchange, session: Session) -> None:
+        # Not yet a use: a client that leaves goes unnoticed here, and would keep the session for ever.
+        await session.inbox.wait_for_room()
         with session.in_use():
-            await session.inbox.wait_for_room()
             received = await exchange.read(self._limit)
             if self.stopping and (request_ids := requests_in(received)):
                 self._check_running(request_ids[0])

@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
@@ -12,13 +12,18 @@ from mcp_guard.config.settings import Settings
 from mcp_guard.transports.endpoint import Endpoint
 from mcp_guard.transports.http.front.exchange import Refusal, unavailable
 from mcp_guard.transports.http.front.session import Session
-from mcp_guard.transports.http.front.shared import Shared
 from mcp_guard.wire.message import RequestId
+
+if TYPE_CHECKING:
+    from mcp_guard.transports.http.front.shared import Shared
 
 log = logging.getLogger("mcp_guard")
 
 Serve = Callable[[Endpoint, str], Awaitable[object]]
 """Serves one client until it closes. The string is the client's part of the store."""
+
+ENDING_SECONDS = 7
+"""How long a closed session's relay has to end by itself. One whose server does not read never would."""
 
 _Kind = TypeVar("_Kind", bound=Session)
 
@@ -32,8 +37,10 @@ class Connections:
         self._shared: Shared | None = None
         self._warned_of_limit = False
 
-    def shared(self) -> Shared:
+    def shared(self) -> "Shared":
         if self._shared is None:
+            from mcp_guard.transports.http.front.shared import Shared
+
             self._shared = Shared(self._settings.max_message_bytes)
             self._tasks.start_soon(self._run_shared, self._shared)
         return self._shared
@@ -44,7 +51,7 @@ class Connections:
 
     def open(self, session: Session, request_id: RequestId | None = None) -> None:
         limit = self._settings.max_sessions
-        if sum(other.inbox.closed is None for other in self._sessions.values()) >= limit:
+        if sum(not other.closed.is_set() for other in self._sessions.values()) >= limit:
             text = f"no new session can be opened, because max_sessions ({limit}) are open"
             if not self._warned_of_limit:
                 self._warned_of_limit = True
@@ -55,7 +62,7 @@ class Connections:
 
     def find(self, session_id: str, kind: type[_Kind]) -> _Kind:
         session = self._sessions.get(session_id)
-        if not isinstance(session, kind) or session.inbox.closed is not None:
+        if not isinstance(session, kind) or session.closed.is_set():
             raise Refusal(404, "this session is unknown or has ended, so open a new one")
         return session
 
@@ -68,10 +75,10 @@ class Connections:
         for endpoint in self._endpoints():
             endpoint.end(reason)
 
-    def _endpoints(self) -> list[Session | Shared]:
+    def _endpoints(self) -> "list[Session | Shared]":
         return [*self._sessions.values(), *([self._shared] if self._shared else [])]
 
-    async def _run_shared(self, shared: Shared) -> None:
+    async def _run_shared(self, shared: "Shared") -> None:
         try:
             await self._serve_alone(shared, "")
         finally:
@@ -81,7 +88,7 @@ class Connections:
     async def _run_session(self, session: Session) -> None:
         try:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._expire, session)
+                tasks.start_soon(self._expire, session, tasks.cancel_scope)
                 # Not the session's id: a shared store shows its keys to whoever runs it.
                 await self._serve_alone(session, secrets.token_hex(16))
                 tasks.cancel_scope.cancel()
@@ -95,8 +102,10 @@ class Connections:
         except Exception as error:  # one connection's fault must not end the others
             log.error("a connection ended on an internal error (%s)", type(error).__name__)
 
-    async def _expire(self, session: Session) -> None:
+    async def _expire(self, session: Session, serving: anyio.CancelScope) -> None:
         limit = self._settings.session_idle_seconds
-        while (left := limit - session.idle_seconds) > 0:  # noqa: ASYNC110 - one sleep for each idle period
-            await anyio.sleep(left)
+        while not session.closed.is_set() and (left := limit - session.idle_seconds) > 0:
+            with anyio.move_on_after(left):
+                await session.closed.wait()
         session.close("the session expired")
+        serving.deadline = anyio.current_time() + ENDING_SECONDS

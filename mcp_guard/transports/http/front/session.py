@@ -10,6 +10,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import anyio
+
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
 from mcp_guard.transports.http.front.exchange import Exchange
 from mcp_guard.transports.http.front.outlet import Backlog, Outlet
@@ -37,6 +39,7 @@ class Session(ABC):
     def __init__(self) -> None:
         self.id = secrets.token_urlsafe(24)
         self.inbox = Mailbox()
+        self.closed = anyio.Event()
         self._backlog = Backlog()
         self._running: dict[RequestId, Outlet] = {}
         self._streams: list[Outlet] = []
@@ -77,6 +80,7 @@ class Session(ABC):
     def close(self, reason: str = "the session was closed") -> None:
         """Take no more from the client. Running requests can still be answered."""
         self.inbox.close(Closed(reason))
+        self.closed.set()
         self._backlog.shrunk.fire()
 
     def end(self, reason: str) -> None:

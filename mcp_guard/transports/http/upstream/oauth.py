@@ -10,7 +10,7 @@ import httpx2
 import platformdirs
 from anyio.abc import TaskGroup
 
-from mcp_guard.transports.http.upstream.imports import preload
+from mcp_guard.transports.http.imports import preload
 
 if TYPE_CHECKING:
     from mcp_guard.transports.http.upstream.account import Account

@@ -2,8 +2,8 @@
 
 import re
 
+from mcp_guard.transports.http.imports import preload
 from mcp_guard.transports.http.param_headers import ParamHeaders
-from mcp_guard.transports.http.upstream.imports import preload
 from mcp_guard.wire.message import Message
 
 _NAMED_BY = {
