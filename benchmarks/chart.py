@@ -10,7 +10,7 @@ from benchmarks.timing import Figure
 _COLUMNS = 3
 _MARGIN = 20
 _PANEL_WIDTH = 296
-_NAME_WIDTH = 78
+_NAME_WIDTH = 82
 _BAR_WIDTH = 150
 _LINE = 19
 _HEAD = 62
@@ -25,14 +25,16 @@ class Panel:
     unit: str
     figures: Mapping[str, Figure]
     lossy: Collection[str] = ()
-    higher_is_better: bool = False
 
 
 def chart(panels: Sequence[Panel]) -> str:
     parts = [
         _text(_MARGIN, 30, "mcp-guard and its rivals", 'font-size="16" font-weight="bold"'),
         _text(
-            _MARGIN, 48, "Medians. Shorter is better unless marked. Each panel has its own scale.", faint=True
+            _MARGIN,
+            48,
+            "Medians. Shorter is better, but for calls/s. Each panel has its own scale.",
+            faint=True,
         ),
     ]
     top = _HEAD
@@ -59,7 +61,7 @@ def chart(panels: Sequence[Panel]) -> str:
 
 
 def _panel(panel: Panel, left: int, top: int) -> list[str]:
-    title = f"{panel.title} ({panel.unit}{', longer is better' if panel.higher_is_better else ''})"
+    title = f"{panel.title} ({panel.unit})"
     parts = [_text(left, top + _LINE, title, 'font-weight="bold"')]
     largest = max((figure for figure in panel.figures.values() if not isinstance(figure, str)), default=1)
     for line, (name, figure) in enumerate(panel.figures.items(), 2):

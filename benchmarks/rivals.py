@@ -66,6 +66,11 @@ QUARTER_OF_FASTMCP = Target("a quarter of fastmcp", lambda others: others["fastm
 HALF_OF_FASTMCP = Target("half of fastmcp", lambda others: others["fastmcp"] / 2)
 ADDS_100 = Target("adds 100", lambda others: others["direct"] + 100)
 
+_OWN_TARGETS = {
+    "small call": Target("adds 0.1", lambda others: others["direct"] + 0.1),
+    "3 MB text": Target("whatever the rivals do", lambda _: 10),
+}
+
 
 def run(wanted: Wanted) -> tuple[list[Table], list[Panel]]:
     names = ["direct", GUARD, *RIVALS]
@@ -79,8 +84,10 @@ def run(wanted: Wanted) -> tuple[list[Table], list[Panel]]:
         lossy: set[str] = set()
         figures = measure(lossy)
         cells = [show(figures.get(name)) + (" †" if name in lossy else "") for name in names]
-        table.add(f"{label} ({unit})", *cells, *target.judge(figures), of_guard=[figures[GUARD]])
-        panels.append(Panel(label, unit, figures, lossy, higher_is_better=target.is_floor))
+        judged = [each.judge(figures) for each in (target, _OWN_TARGETS.get(label)) if each]
+        targets, verdicts = ("<br>".join(column) for column in zip(*judged, strict=True))
+        table.add(f"{label} ({unit})", *cells, targets, verdicts, of_guard=[figures[GUARD]])
+        panels.append(Panel(label, unit, figures, lossy))
     if any(panel.lossy for panel in panels):
         table.notes.append(
             "† The answer left out the image, or the start of the text. It is timed all the same."

@@ -4,7 +4,7 @@ It has one request open at a time, and no time limit: a sign-in or a slow tool t
 """
 
 import itertools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 import anyio
@@ -103,7 +103,7 @@ class Session:
         self.server_info = codec.get_members(codec.get_members(result, "_meta"), _SERVER_INFO_KEY)
         self._capabilities = codec.get_members(result, "capabilities")
 
-    async def _request(self, method: str, params: dict[str, object] | Members) -> Members:
+    async def _request(self, method: str, params: Mapping[str, object]) -> Members:
         request_id = next(self._ids)
         self._endpoint.send(message.request(request_id, method, {**params, **self._era_params}))
         answer = await self._answer_to(request_id)

@@ -1,21 +1,14 @@
 import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
 
 import psutil
 import pytest
 
+from tests.support.processes import is_gone, wait_until
 from tests.support.wire_client import GUARD
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and a shell")
-
-
-def has_ended(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 @pytest.mark.parametrize("command", [["call", "tool"], ["check"]], ids=["call", "check"])
@@ -23,10 +16,10 @@ def has_ended(process):
 def test_a_signal_ends_the_command_and_every_process_under_it(command, signal_name):
     server = ["sh", "-c", "sleep 100 & wait"]
     with subprocess.Popen([*GUARD, *command, "--", *server], stderr=subprocess.PIPE, text=True) as guard:
-        while len(descendants := psutil.Process(guard.pid).children(recursive=True)) < 2:
-            assert guard.poll() is None
-            time.sleep(0.02)
+        parent = psutil.Process(guard.pid)
+        wait_until(lambda: len(parent.children(recursive=True)) == 2)
+        descendants = parent.children(recursive=True)
         guard.send_signal(signal.Signals[signal_name])
         _, stderr = guard.communicate(timeout=30)
     assert (guard.returncode, stderr) == (1, "mcp-guard: interrupted\n")
-    assert all(map(has_ended, descendants))
+    assert all(map(is_gone, descendants))
