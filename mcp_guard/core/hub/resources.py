@@ -108,8 +108,12 @@ class Resources:
         """A lone server's answer counts, whatever it is. Of several, the first success does."""
         request = exchange.request
         sent_ids: dict[Link, RequestId | None] = {}
+        subscribing = request.method == "resources/subscribe"
+        renewed = [place for place in places if place in self._subscribed]
 
         def answered(place: Place, answer: Message) -> None:
+            if subscribing and answer.is_error and place not in renewed:
+                self._subscribed.pop(place, None)
             if len(places) == 1 or not answer.is_error:
                 exchange.answer(_renamed(answer, place[1], shown))
                 wait.end()
@@ -124,7 +128,7 @@ class Resources:
 
         wait: Wait[Place] = Wait(self._waits, places, ended)
         for link, own in places:
-            if request.method == "resources/subscribe":
+            if subscribing:
                 self._subscribed[link, own] = shown
             renamed = request if own == shown else request.with_params(uri=own)
             sent_ids[link] = link.forward(exchange, renamed, partial(answered, (link, own)))

@@ -142,3 +142,11 @@ def test_a_subscription_to_an_unlisted_uri_is_made_and_ended_on_every_server():
 @pytest.mark.parametrize("uri", [None, ["x://1"]])
 def test_a_uri_must_be_a_string(method, uri):
     assert connected(a=Server(), b=Server()).ask(method, uri=uri)["error"]["code"] == -32602
+
+
+def test_a_subscription_that_was_refused_is_not_remembered():
+    refusing = holder("A", uris=["x://1"]).on("resources/subscribe", refuse(-32603, "no"))
+    rig = connected(a=refusing, b=holder("B"))
+    assert "error" in rig.ask("resources/subscribe", uri="mcp-guard:a/x://1")
+    rig.server_says("a", {"method": UPDATED, "params": {"uri": "x://1"}})
+    assert rig.heard(UPDATED)[-1]["params"] == {"uri": "x://1"}
