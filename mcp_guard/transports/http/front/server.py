@@ -8,13 +8,13 @@ from contextlib import contextmanager
 
 import anyio
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.settings import Settings
 from mcp_guard.transports.http.front.access import Access
 from mcp_guard.transports.http.front.app import App
 from mcp_guard.transports.http.front.connections import Connections, Serve
+from mcp_guard.transports.http.front.protocol import HttpProtocol
 
 log = logging.getLogger("mcp_guard")
 
@@ -22,27 +22,6 @@ _IDLE_CONNECTION_SECONDS = 75
 """Longer than most load balancers keep one, so that none sends a call down a closing connection."""
 _LAST_WRITES_SECONDS = 1
 _BUSY_POLL_SECONDS = 0.05
-_MOST_HEADER_BYTES = 256 << 10
-
-
-class _Http(HttpToolsProtocol):
-    """httptools gathers a path, headers and trailers without limit, and before any token is checked."""
-
-    _header_bytes = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._header_bytes += len(data)
-        super().data_received(data)
-        if self._header_bytes > _MOST_HEADER_BYTES and not self.transport.is_closing():
-            self.send_400_response("mcp-guard: the request's headers are larger than 256 KiB")
-
-    def on_body(self, body: bytes) -> None:
-        self._header_bytes = 0
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        self._header_bytes = 0
-        super().on_message_complete()
 
 
 class _Uvicorn(uvicorn.Server):
@@ -105,7 +84,7 @@ def _config(app: App) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         interface="asgi3",
-        http=_Http,
+        http=HttpProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

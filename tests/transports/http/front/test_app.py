@@ -144,3 +144,26 @@ async def test_a_path_header_or_trailer_without_end_closes_the_connection(front,
 async def test_large_headers_do_not_add_up_over_a_connection(front):
     for _ in range(10):
         assert (await front.http.get("/healthz", headers={"x": "a" * 200_000})).status_code == 200
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+async def test_a_request_that_offers_an_upgrade_is_served_without_one(front, in_pieces):
+    body = json.dumps(request(1, "initialize", INITIALIZE)).encode()
+
+    async def pieces():
+        yield body
+
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAEA"}
+    for _ in range(2):  # on one connection
+        posted = front.post(content=pieces() if in_pieces else body, headers=offer)
+        upstream = await asyncio.wait_for(front.upstreams.get(), 30)
+        upstream.answer(await upstream.next())
+        assert [answer["id"] for answer in await all_messages(await posted)] == [1]
+
+
+@pytest.mark.parametrize("garbage", [b"hello\r\n\r\n", b"CONNECT localhost:1 HTTP/1.1\r\n\r\n"])
+async def test_what_is_no_request_for_a_path_gets_400(front, garbage):
+    reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(front.server.url).port)
+    with closing(writer):
+        writer.write(garbage)
+        assert (await reader.read()).startswith(b"HTTP/1.1 400")
