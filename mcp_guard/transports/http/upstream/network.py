@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 
+import httpcore2
 import httpx2
 
 from mcp_guard.transports.endpoint import Closed
@@ -18,6 +19,9 @@ _TIMEOUT = httpx2.Timeout(None, connect=30)
 # Node and uvicorn close an idle connection after 5 s. A call that crossed that close could not be repeated.
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4)
 _PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
+
+# No option sets this. Each read passes through three libraries, and a large result takes many of 64 KiB.
+httpcore2.AsyncHTTP11Connection.READ_NUM_BYTES = 1 << 20
 
 
 def new_client() -> httpx2.AsyncClient:
