@@ -9,6 +9,8 @@ from typing import Any
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import Message
 
+HEADER_MISMATCH = -32020
+
 _MARK = b"x-mcp-header"
 
 

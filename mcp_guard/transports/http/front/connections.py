@@ -22,7 +22,7 @@ log = logging.getLogger("mcp_guard")
 Serve = Callable[[Endpoint, str], Awaitable[object]]
 """Serves one client until it closes. The string is the client's part of the store."""
 
-ENDING_SECONDS = 7
+_ENDING_SECONDS = 7
 """How long a closed session's relay has to end by itself. One whose server does not read never would."""
 
 _Kind = TypeVar("_Kind", bound=Session)
@@ -108,4 +108,4 @@ class Connections:
             with anyio.move_on_after(left):
                 await session.closed.wait()
         session.close("the session expired")
-        serving.deadline = anyio.current_time() + ENDING_SECONDS
+        serving.deadline = anyio.current_time() + _ENDING_SECONDS

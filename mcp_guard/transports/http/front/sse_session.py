@@ -3,11 +3,7 @@
 from mcp_guard.transports.http.front.exchange import Exchange
 from mcp_guard.transports.http.front.outlet import Outlet, event
 from mcp_guard.transports.http.front.session import Session, answered_by, requests_in
-from mcp_guard.wire.message import (
-    Failure,
-    Packet,
-    Received,
-)
+from mcp_guard.wire.message import Failure, Packet, Received
 
 
 class SseSession(Session):

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from mcp.shared import inbound
-from mcp.types import HEADER_MISMATCH
 
 from mcp_guard.transports.http.front.exchange import Exchange, Refusal
 from mcp_guard.transports.http.front.shared import Shared
+from mcp_guard.transports.http.param_headers import HEADER_MISMATCH
 from mcp_guard.transports.http.tool_schemas import ToolSchemas
 from mcp_guard.wire import codec, ids
 from mcp_guard.wire.message import INVALID_PARAMS, METHOD_NOT_FOUND, Message, Received

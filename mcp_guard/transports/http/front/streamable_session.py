@@ -9,14 +9,7 @@ from mcp_guard.transports.http.front.exchange import Exchange, Refusal
 from mcp_guard.transports.http.front.outlet import Outlet, event
 from mcp_guard.transports.http.front.session import Session, answered_by, requests_in
 from mcp_guard.wire import ids
-from mcp_guard.wire.message import (
-    Failure,
-    Message,
-    Packet,
-    Received,
-    RequestId,
-    elements,
-)
+from mcp_guard.wire.message import Failure, Message, Packet, Received, RequestId, elements
 
 SESSION_HEADER = "mcp-session-id"
 

@@ -11,6 +11,7 @@ import anyio
 import httpx2
 from anyio.abc import TaskGroup
 
+from mcp_guard.transports.http.param_headers import HEADER_MISMATCH
 from mcp_guard.transports.http.tool_schemas import ToolSchemas
 from mcp_guard.transports.http.upstream.client import Client, read_body, read_refusal
 from mcp_guard.transports.http.upstream.events import EVENT_STREAM, EventReader
@@ -28,7 +29,6 @@ _LONGEST_DELAY_SECONDS = 30
 _LONGEST_RETRY_SECONDS = 600
 _RESUME_ATTEMPTS = 4
 _LONGEST_SUBSCRIPTION_DELAY_SECONDS = 4
-_HEADER_MISMATCH = -32020
 _PASSING = frozenset({408, 409, 429, 500, 502, 503, 504})
 """Statuses after which a stream is worth another try. 409 comes until the server sees the old stream gone."""
 _SDK_NO_SESSION = re.compile(rb"No valid session ID|Session not found")
@@ -206,7 +206,7 @@ def _delay(asked_for: float | None, fruitless: int) -> float:
 
 def _is_header_mismatch(problem: Problem) -> bool:
     code = codec.get(problem.error.error, "code") if problem.error else None
-    return problem.status == 400 and code == _HEADER_MISMATCH
+    return problem.status == 400 and code == HEADER_MISMATCH
 
 
 def _has_expired(response: httpx2.Response, body: bytes, problem: Problem, exchange: Exchange) -> bool:
