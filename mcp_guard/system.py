@@ -88,7 +88,7 @@ def process_groups(leader: int) -> set[int]:
 
 def signal_groups(groups: set[int], name: str | None) -> set[int]:
     """Send a signal by name, or None for none, and return the groups that are still there."""
-    alive = set()
+    alive: set[int] = set()
     if sys.platform != "win32":
         for group in groups:
             with suppress(ProcessLookupError, PermissionError):
@@ -117,12 +117,12 @@ def widen_pipe(fd: int) -> None:
             fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
-def wait_for_hang_up(fd: int) -> bool:
-    """Block until the reader of a pipe or socket has closed it, where that can be told."""
+def wait_for_hang_up(fd: int, *, reading: bool = False) -> bool:
+    """Block until the other end of a pipe or socket is closed, where that can be told."""
     if sys.platform == "linux":
         poller = select.poll()
-        poller.register(fd, 0)
-        return any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll())
+        poller.register(fd, select.POLLRDHUP if reading else 0)
+        return any(events != select.POLLNVAL for _, events in poller.poll())
     return False
 
 

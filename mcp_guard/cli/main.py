@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import sys
 
 from mcp_guard import __version__
@@ -33,6 +34,9 @@ examples:
 
 
 def main() -> int:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # it was closed, and the next file opened would take its place
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - it lasts as long as the process
     command, *arguments = sys.argv[1:] or [""]
     if command == "--version":
         print(f"mcp-guard {__version__}")

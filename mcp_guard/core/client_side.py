@@ -1,7 +1,7 @@
 """What the client sends: requests are admitted and sent on, or wait while the upstream is not up."""
 
 from mcp_guard.config.model import Server
-from mcp_guard.core.actions import Retrieve, ToUpstream
+from mcp_guard.core.actions import Log, Retrieve, ToUpstream
 from mcp_guard.core.calls import CallGate
 from mcp_guard.core.connection import Connection
 from mcp_guard.core.link import State
@@ -9,6 +9,7 @@ from mcp_guard.core.own_faults import contained, give_up
 from mcp_guard.core.requests import BatchAnswer, Request, Stage
 from mcp_guard.policy import sentences
 from mcp_guard.policy.call import Call
+from mcp_guard.wire.ids import CANCELLED
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -94,9 +95,12 @@ class ClientSide:
             self.dispatch(request)
 
     def _notification(self, message: Message) -> None:
+        if message.method == "tools/call":  # it could be neither refused nor answered
+            self._out.append(Log("dropped a tools/call that has no id", repetitive=True))
+            return
         if message.method == "notifications/initialized":
             self._link.note_initialized(message)
-        elif message.method == "notifications/cancelled":
+        elif message.method == CANCELLED:
             request = self._ledger.find(as_id(message.param("requestId")))
             if request is not None:
                 self._cancel(request)

@@ -27,6 +27,7 @@ from mcp_guard.policy.outputs import Capped
 from mcp_guard.policy.tools import Tool
 from mcp_guard.policy.views import ResultView
 from mcp_guard.policy.writeback import RecentPreviews
+from mcp_guard.wire.ids import CANCELLED
 from mcp_guard.wire.message import Batch, Failure, Received, RequestId, notification
 from mcp_guard.wire.revisions import own_result
 
@@ -110,16 +111,18 @@ class Guard:
 
     def wake(self, token: str) -> list[Action]:
         self._link.wake(token)
+        self._upstream.wake(token)
         self._client.calls.listing.wake(token)
         return self._take()
 
     def lost(self, reason: str, unrun: Collection[RequestId] = ()) -> list[Action]:
         """The upstream is gone, or could not be reached. `unrun` is as in `Closed`."""
+        self._upstream.reset()
         self._link.lost()
         self._client.calls.reset()
         self._client.queue, self.backlog_bytes = [], 0
         while self._connection.asked:
-            withdrawn = notification("notifications/cancelled", {"requestId": self._connection.asked.pop()})
+            withdrawn = notification(CANCELLED, {"requestId": self._connection.asked.pop()})
             self._out.append(ToClient(withdrawn))
 
         state_lost = self._link.state_lost

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from mcp_guard.policy.call import Call
+from mcp_guard.wire.ids import LISTEN
 from mcp_guard.wire.message import Batch, Message, RequestId
 
 
@@ -57,4 +58,4 @@ class Request:
 
     @property
     def is_subscription(self) -> bool:
-        return self.method == "subscriptions/listen"
+        return self.method == LISTEN

@@ -1,6 +1,6 @@
 """What the upstream sends. An answer that no open request waits for is dropped, so none passes uncapped."""
 
-from mcp_guard.core.actions import Log, ToClient, ToUpstream
+from mcp_guard.core.actions import Log, ToClient, ToUpstream, Wake
 from mcp_guard.core.connection import Connection
 from mcp_guard.core.own_faults import give_up
 from mcp_guard.core.requests import Request, Stage
@@ -9,8 +9,11 @@ from mcp_guard.policy import sentences
 from mcp_guard.policy.outputs import OUTPUT_METHODS
 from mcp_guard.policy.views import has_views
 from mcp_guard.wire import codec
+from mcp_guard.wire.ids import ACKNOWLEDGED, CANCELLED
 from mcp_guard.wire.message import Batch, Failure, Message, RequestId, as_id, error_response
 from mcp_guard.wire.revisions import SUBSCRIPTION_KEY
+
+REAL_ANSWER_SECONDS = 0.5
 
 
 class UpstreamSide:
@@ -18,6 +21,7 @@ class UpstreamSide:
         self._connection = connection
         self._ledger, self._link, self._out = connection.ledger, connection.link, connection.out
         self._results = results
+        self._doubtful: dict[str, Message] = {}
 
     def receive(self, message: Message | Failure, batch: Batch | None) -> None:
         request_id = None if message.is_request else message.id
@@ -37,6 +41,14 @@ class UpstreamSide:
                 self._results.admit(message, "", None)
         except Exception as error:
             give_up(self._connection, request, error)
+
+    def wake(self, token: str) -> None:
+        if (answer := self._doubtful.pop(token, None)) is not None:
+            self.receive(answer, None)
+
+    def reset(self) -> None:
+        """The upstream is gone."""
+        self._doubtful.clear()
 
     def _answer(self, request: Request, answer: Message, batch: Batch | None) -> None:
         self._link.note_answer(request.message, answer)
@@ -60,11 +72,11 @@ class UpstreamSide:
             return
         elif method == "notifications/tools/list_changed":
             self._connection.catalog.mark_stale()
-        elif method == "notifications/cancelled":
+        elif method == CANCELLED:
             request_id = as_id(message.param("requestId"))
             if not self._connection.settle_asked(request_id) and (ended := self._subscription(request_id)):
                 self._ledger.answer(ended, None)
-        elif method == "notifications/subscriptions/acknowledged":
+        elif method == ACKNOWLEDGED:
             subscription = self._subscription(as_id(codec.get(message.meta, SUBSCRIPTION_KEY)))
             if subscription is not None:
                 if subscription.acknowledged:  # it was replayed after a restart
@@ -77,6 +89,11 @@ class UpstreamSide:
         return request if request is not None and request.is_subscription else None
 
     def _failure(self, failure: Failure, request: Request | None) -> None:
+        answer = failure.ends_in
+        if answer is not None and (answer.id in self._ledger.open or answer.id in self._link.own_requests):
+            # It follows a print with no line end, or is quoted by a log line, and then the real one is next.
+            self._doubtful[token := f"answer {answer.id!r}"] = answer
+            self._out.append(Wake(REAL_ANSWER_SECONDS, token))
         waiting = [] if request is None else [request]
         if failure.is_batch:
             waiting = [

@@ -42,11 +42,12 @@ def check_arguments(
     repaired = None
     schema = None if limits.validation == "off" else tool.input
     if schema is not None and (faults := _refusable(schema, arguments, limits)):
-        if limits.validation == "repair" and sent is not None and not has_duplicate_keys(bytes(sent)):
-            repaired = repair(arguments, faults, schema)
-        if repaired is None and trust_schema:
+        if limits.validation == "repair" and sent is not None:
+            repaired = repair(codec.minify(sent), faults, schema)
+        if repaired is not None:
+            arguments = codec.compact(repaired)
+        elif trust_schema:
             return sentences.invalid(faults)
-        arguments = repaired or arguments
 
     if not tool.read_only and limits.validation != "off":
         if MARK.search(arguments):

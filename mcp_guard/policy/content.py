@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mcp_guard.policy.notice import Loss, resume_json
+from mcp_guard.policy.marks import mark
+from mcp_guard.policy.notice import Loss
+from mcp_guard.policy.resume import Resume
 from mcp_guard.policy.text import LEAST_PREVIEW_BYTES, Preview
-from mcp_guard.policy.views import Block
+from mcp_guard.policy.views import Block, text_block
 
 _STATUS_LINE_BYTES = 512
 _RECORD_BYTES = 2048
@@ -27,7 +29,7 @@ def cut_content(blocks: list[Block], budget: int, cut: Callable[[Block, int], Pr
     sizes = {index: len(block.text) for index, block in enumerate(blocks) if block.text is not None}
     last = max(sizes)
     status = last if sizes[last] <= min(_STATUS_LINE_BYTES, budget // 4) else None
-    room = budget - (0 if status is None else sizes[status])
+    room = budget - (0 if status is None else sizes[status] + len(mark(sum(sizes.values()))))
     offset = 0
     for first_cut in sizes:
         if sizes[first_cut] > room:
@@ -35,23 +37,24 @@ def cut_content(blocks: list[Block], budget: int, cut: Callable[[Block, int], Pr
         room -= sizes[first_cut]
         offset += sizes[first_cut] + 1
 
-    dropped = {index for index in sizes if index > first_cut and index != status}
+    preview = cut(blocks[first_cut], room) if room >= LEAST_PREVIEW_BYTES else None
+    first_dropped = first_cut if preview is None else first_cut + 1
+    dropped = {index for index in sizes if index >= first_dropped and index != status}
     dropped_bytes = sum(sizes[index] for index in dropped)
-    if room < LEAST_PREVIEW_BYTES:
-        dropped.add(first_cut)
-        loss = Loss(dropped_bytes + sizes[first_cut], {"offset": offset}, None, len(dropped))
-        return CutContent([block for index, block in enumerate(blocks) if index not in dropped], loss, None)
-
-    preview = cut(blocks[first_cut], room)
     kept = [block for index, block in enumerate(blocks) if index not in dropped]
-    is_last = first_cut == len(kept) - 1
-    kept[first_cut] = blocks[first_cut].with_text(preview.before_notice if is_last else preview.text)
+    if preview is not None:
+        is_last = first_cut == len(kept) - 1
+        kept[first_cut] = blocks[first_cut].with_text(preview.before_notice if is_last else preview.text)
+    if dropped and status is not None and not (preview and preview.ends_in_mark):
+        kept.insert(status - len(dropped), text_block(mark(dropped_bytes)))
 
-    resume: dict[str, object] = {"offset": offset + preview.prefix_bytes}
-    dropped_from = None
+    if preview is None:
+        return CutContent(kept, Loss(dropped_bytes, {"offset": offset}, None, len(dropped)), None)
     # A small JSON block is one record of many, and is better read again with those that follow it.
-    if preview.shrunk is not None and not (dropped and sizes[first_cut] <= _RECORD_BYTES):
-        resume = resume_json(preview.shrunk.cuts, offset, first_cut + 1 if len(sizes) > 1 else None)
-        dropped_from = offset + sizes[first_cut] + 1
-    loss = Loss(preview.cut_bytes + dropped_bytes, resume, preview.shrunk, len(dropped), dropped_from)
+    is_record = preview.shrunk is not None and dropped and sizes[first_cut] <= _RECORD_BYTES
+    resume: Resume = (
+        {"offset": offset} if is_record else preview.resume(offset, first_cut + 1 if len(sizes) > 1 else None)
+    )
+    also: Resume | None = {"offset": offset + sizes[first_cut] + 1} if dropped and "jq" in resume else None
+    loss = Loss(preview.cut_bytes + dropped_bytes, resume, preview.shrunk, len(dropped), also)
     return CutContent(kept, loss, preview)

@@ -1,20 +1,29 @@
 """Turn a validator's errors into faults: where, what is needed, and how sure we can be."""
 
 import re
+from collections.abc import Callable
+from decimal import Decimal
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from jsonschema_rs import ValidationError
+from jsonschema_rs import FancyRegexOptions, ValidationError, validator_for
 from jsonschema_rs import ValidationErrorKind as Kind
 
+from mcp_guard.policy.marks import MARK
 from mcp_guard.policy.paths import Path
 from mcp_guard.policy.schema_cost import resolve
 
 _UNICODE_ON_PYTHON = re.compile(r"\\[wdsbWDSB]")
+PATTERN_OPTIONS = FancyRegexOptions(backtrack_limit=10_000)
+
+_ROUNDING = Decimal("1e-9")
+_POSIX_CLASS = re.compile(r"\[:\w+:\]")
 _NOT_OURS_TO_JUDGE = (
     Kind.BacktrackLimitExceeded,
     Kind.ContentEncoding,
     Kind.ContentMediaType,
+    Kind.Format,
     Kind.Referencing,
 )
 _NAMED_SUBSCHEMAS = ("properties", "patternProperties", "dependentSchemas", "dependencies")
@@ -38,17 +47,20 @@ class Fault(NamedTuple):
     """The types that would do, if the type is what is wrong."""
     maybe_encoded: bool = False
     """Whether a string stands where some other value is needed."""
+    on_cut_text: bool = False
 
 
 def read_fault(error: ValidationError, root: Any) -> list[Fault]:
     path, kind = tuple(error.instance_path), error.kind
     node, null_grade = _follow(error, root)
     if isinstance(kind, Kind.Required):
-        return [_missing(path, kind.property, node)]
+        return [_missing(path, kind.property, node, root)]
     if isinstance(kind, Kind.AdditionalProperties | Kind.UnevaluatedProperties):
         return [Fault((*path, key), "is not a known key", Grade.TOLERATED) for key in kind.unexpected]
     if isinstance(kind, Kind.FalseSchema) and error.schema_path[-1:] == ["additionalProperties"]:
         return [Fault(path, "takes no keys", Grade.TOLERATED)]
+    if isinstance(kind, Kind.PropertyNames):
+        return [Fault(path, "has a key that is not allowed", _grade(kind.error.kind, kind.error.instance))]
     if isinstance(kind, Kind.AnyOf | Kind.OneOfNotValid) and kind.context:
         return _nearest_branch(
             path, [[f for e in branch for f in read_fault(e, root)] for branch in kind.context]
@@ -59,7 +71,8 @@ def read_fault(error: ValidationError, root: Any) -> list[Fault]:
     encoded = isinstance(value, str) and isinstance(kind, Kind.Type | Kind.Enum | Kind.Constant)
     if isinstance(kind, Kind.Type):
         return [_mistyped(path, tuple(kind.types), grade, encoded)]
-    return [Fault(path, error.message.removeprefix("it "), grade, maybe_encoded=encoded)]
+    was_cut = isinstance(value, str) and MARK.search(value.encode()) is not None
+    return [Fault(path, error.message.removeprefix("it "), grade, (), encoded, was_cut)]
 
 
 def _grade(kind: Kind, value: object) -> Grade:
@@ -68,21 +81,38 @@ def _grade(kind: Kind, value: object) -> Grade:
     if isinstance(kind, Kind.OneOfMultipleValid):  # servers take the first branch that fits
         return Grade.TOLERATED
     if isinstance(kind, Kind.Pattern) and isinstance(value, str):
-        differs = not value.isascii() and _UNICODE_ON_PYTHON.search(kind.pattern)
-        return Grade.DOUBTFUL if differs else Grade.SERIOUS
+        return _grade_mismatch(kind.pattern, value)
+    if isinstance(kind, Kind.MultipleOf) and isinstance(value, float | Decimal):
+        times = Decimal(value) / Decimal(kind.multiple_of)
+        return Grade.DOUBTFUL if abs(times - times.to_integral_value()) < _ROUNDING else Grade.SERIOUS
     return Grade.SERIOUS
+
+
+def _grade_mismatch(pattern: str, text: str) -> Grade:
+    if _POSIX_CLASS.search(pattern) or (not text.isascii() and _UNICODE_ON_PYTHON.search(pattern)):
+        return Grade.DOUBTFUL
+    # A schema made from a JavaScript pattern has lost its `i` flag.
+    in_another_case = any(map(_matcher(pattern), (text.lower(), text.upper())))
+    return Grade.TOLERATED if in_another_case else Grade.SERIOUS
+
+
+@lru_cache(maxsize=16)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    return validator_for({"pattern": pattern}, pattern_options=PATTERN_OPTIONS).is_valid
 
 
 def _mistyped(path: Path, types: tuple[str, ...], grade: Grade, encoded: bool) -> Fault:
     return Fault(path, f"must be of type {' or '.join(types)}", grade, types, encoded)
 
 
-def _missing(path: Path, key: str, node: Any) -> Fault:
+def _missing(path: Path, key: str, node: Any, root: Any) -> Fault:
     declared = _step(_step(node, "properties"), key)
-    wanted = _step(declared, "type")
-    has_default = isinstance(declared, dict) and "default" in declared
-    need = f"is required ({wanted})" if isinstance(wanted, str) else "is required"
-    return Fault((*path, key), need, Grade.TOLERATED if has_default else Grade.SERIOUS)
+    declared = declared if isinstance(declared, dict) else {}
+    if "$ref" in declared and isinstance(target := resolve(root, declared["$ref"]), dict):
+        declared = {**target, **declared}
+    need = f"is required ({declared['type']})" if isinstance(declared.get("type"), str) else "is required"
+    server_fills_it = "default" in declared or declared.get("readOnly") is True
+    return Fault((*path, key), need, Grade.TOLERATED if server_fills_it else Grade.SERIOUS)
 
 
 def _nearest_branch(path: Path, branches: list[list[Fault]]) -> list[Fault]:
@@ -97,9 +127,11 @@ def _nearest_branch(path: Path, branches: list[list[Fault]]) -> list[Fault]:
         return worst, is_of_another_type(faults), beyond_repair, len(faults)
 
     nearest = min(branches, key=distance)
-    if not is_of_another_type(nearest):
-        return nearest
     mistyped = [fault for faults in branches for fault in faults if fault.types and fault.path == path]
+    if not is_of_another_type(nearest):
+        # A string that fails its own branch may still hold the JSON for another.
+        encoded = any(fault.maybe_encoded for fault in mistyped)
+        return [fault._replace(maybe_encoded=True) if encoded else fault for fault in nearest]
     types = tuple(dict.fromkeys(name for fault in mistyped for name in fault.types))
     return [_mistyped(path, types, min(fault.grade for fault in mistyped), mistyped[0].maybe_encoded)]
 

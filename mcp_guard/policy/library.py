@@ -24,7 +24,7 @@ def clip_result(result: dict[str, Any], *, max_bytes: int = DEFAULT_RESULT_BYTES
     document, mended = _encode(result)
     view = ResultView(codec.members(document))
     call = Call(Tool(""), ToolSettings(max_tool_result_bytes=max_bytes))
-    if results.needs_clipping(view, call):
+    if view.size > max_bytes:
         document = codec.dumps(results.clip(view, call, None).value)
     elif not mended:
         return result
@@ -51,8 +51,8 @@ def shrink_arguments(arguments: str, *, max_bytes: int) -> str:
     Text that fits, or that is not valid JSON, is returned exactly as given.
     """
     encoded = arguments.encode(errors="backslashreplace")
-    document = read_json(encoded) if len(encoded) > max_bytes else None
-    return arguments if document is None else shrink(codec.compact(document), max_bytes).json.decode()
+    read = read_json(encoded) if len(encoded) > max_bytes else None
+    return arguments if read is None else shrink(codec.compact(read[0]), max_bytes).json.decode()
 
 
 def _encode(value: object) -> tuple[bytes, bool]:
@@ -61,6 +61,8 @@ def _encode(value: object) -> tuple[bytes, bool]:
         return codec.dumps(value), False
     except UnicodeEncodeError:
         return mend(_standard(value)), True
+    except TypeError:  # `json` takes more: subclasses of str, and None or True as a key
+        return _encode(json.loads(json.dumps(value)))
 
 
 def _standard(value: object) -> bytes:

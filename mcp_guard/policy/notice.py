@@ -4,20 +4,18 @@ Its sentences are taken in order of need for as long as they fit, each in the fu
 does. The first always fits.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from mcp_guard.policy.marks import mark
 from mcp_guard.policy.paths import abridge, jq_path
+from mcp_guard.policy.resume import Resume
 from mcp_guard.policy.shrink import Cut, Shrunk
 from mcp_guard.policy.sketch import sketches
 from mcp_guard.wire import codec
 
 MAX_NOTICE_BYTES = 999
-_MAX_PROGRAM_BYTES = 80
-_MAX_JQ_INPUT_BYTES = 40_000_000
-"""Past this, a slice may not finish within jq's time limit."""
 
 
 class Retrieval(NamedTuple):
@@ -32,12 +30,12 @@ class Loss:
     """What one view of a result is missing."""
 
     cut_bytes: int
-    resume: dict[str, object]
-    """The arguments, but for the id, of the retrieval that goes on where the view stops."""
+    resume: Resume
+    """The retrieval that goes on where the view stops."""
     shrunk: Shrunk | None = None
     dropped_blocks: int = 0
-    dropped_from: int | None = None
-    """Their offset, where the next call does not lead on to them."""
+    also: Resume | None = None
+    """A second retrieval, for a part that the first does not lead on to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +55,7 @@ class Notice:
             notice = next((candidate for candidate in longer if size(candidate) <= limit), notice)
         return notice
 
-    def _sentences(self) -> Iterator[Sequence[str]]:
+    def _sentences(self) -> Iterator[Iterable[str]]:
         loss = self.loss
         cuts = loss.shrunk.cuts if loss.shrunk else []
         if self.flagged_as_error:
@@ -73,46 +71,22 @@ class Notice:
         if self.retrieval is not None:
             call = f"{self.retrieval.tool} {codec.dumps({'id': self.retrieval.id, **loss.resume}).decode()}"
             yield [f"For the rest call {call} (it can also grep).", f"Next: {call}"]
+            if loss.also is not None:
+                yield [f"More was cut: call it with {codec.dumps(loss.also).decode()} too."]
         if loss.dropped_blocks or any(cut.unit != "bytes" for cut in cuts):
             yield ["Any cursor or next page continues after the omitted items, not the shown ones."]
         advice = "Or narrow the query" if self.retrieval else "The rest was not kept: narrow the query"
         yield [f"{advice} with {', '.join(self.narrowing)}."] * bool(self.narrowing) + [f"{advice}."]
         if loss.dropped_blocks:
-            where = f", from offset {loss.dropped_from}" if self.retrieval and loss.dropped_from else ""
-            yield [
-                f"Left out: {loss.dropped_blocks} more text block{'s' * (loss.dropped_blocks > 1)}{where}."
-            ]
+            yield [f"Left out: {loss.dropped_blocks} more text block{'s' * (loss.dropped_blocks > 1)}."]
         if cuts:
             yield [f"Shown: {describe_cuts(cuts, most)}." for most in (3, 1)]
         elif loss.shrunk is not None:
-            yield ["The JSON shown lost only its white space."]
+            yield ["The JSON shown lost only its white space, and any duplicate keys."]
         if loss.shrunk is not None:
-            yield [f"Shape: {sketch}" for sketch in sketches(loss.shrunk)]
+            yield (f"Shape: {sketch}" for sketch in sketches(loss.shrunk))
 
 
 def describe_cuts(cuts: Sequence[Cut], most: int) -> str:
     named = [f"{abridge(jq_path(cut.path), 48)}: {cut.kept} of {cut.total} {cut.unit}" for cut in cuts[:most]]
     return "; ".join(named + [f"{len(cuts) - most} more cut"] * (len(cuts) > most))
-
-
-def resume_json(cuts: Sequence[Cut], offset: int, part: str | int | None) -> dict[str, object]:
-    """A jq program for what shrunk JSON lacks or, if none is short and apt, the offset of its start."""
-    program = _program(cuts) if 0 < sum(cut.lost_bytes for cut in cuts) <= _MAX_JQ_INPUT_BYTES else None
-    if program is not None and len(program.encode()) <= _MAX_PROGRAM_BYTES:
-        return {"jq": program} if part is None else {"part": part, "jq": program}
-    return {"part": part, "offset": 0} if part == "structured" else {"offset": offset}
-
-
-def _program(cuts: Sequence[Cut]) -> str:
-    main = cuts[0]
-    if main.lost_bytes * 10 < sum(cut.lost_bytes for cut in cuts):
-        # Many small cuts: no one slice makes up for them.
-        shared = main.path
-        while any(cut.path[: len(shared)] != shared for cut in cuts):
-            shared = shared[:-1]
-        return jq_path(shared)
-    if main.unit == "keys":
-        return f"{jq_path(main.path)}|to_entries[{main.resume}:]"
-    return (
-        f"{jq_path(main.path)}[{main.resume}:]" if main.resume or main.unit == "items" else jq_path(main.path)
-    )

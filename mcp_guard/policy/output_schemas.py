@@ -67,7 +67,9 @@ class OutputSchema:
         return codec.dumps({**codec.members(value), NOTICE_KEY: quoted})
 
     def accepts(self, noted: bytes) -> bool:
-        return self._wraps or all(fault.grade is Grade.DOUBTFUL for fault in self._schema.faults(noted))
+        """A fault that clients differ on counts only if the cut caused it."""
+        faults = [] if self._wraps else self._schema.faults(noted)
+        return all(fault.grade is Grade.DOUBTFUL and not fault.on_cut_text for fault in faults)
 
 
 def _repoint(schema: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from mcp_guard.policy.views import ResultView, has_views
 from mcp_guard.policy.writeback import Fingerprint
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import OBJECT, Members, Raw
+from mcp_guard.wire.mend import flatten, mend
 from mcp_guard.wire.message import Message, build
 from mcp_guard.wire.revisions import IMMEDIATE_RESPONSE_KEY
 
@@ -51,15 +52,23 @@ def task_id(message: Message) -> str | None:
 
 def cap_output(message: Message, method: str, call: Call, keep: Keep) -> Capped:
     """`method` is the message's own, or that of the request which it answers."""
+    try:
+        return _cap_output(message, method, call, keep)
+    except RecursionError:  # it parsed, but only just
+        flat = Message(message.raw, codec.envelope(flatten(mend(message.raw))), mended=True)
+        return _cap_output(flat, method, call, keep)
+
+
+def _cap_output(message: Message, method: str, call: Call, keep: Keep) -> Capped:
     capper = _Capper(call, keep, Capped(message))
     key = "params" if not message.is_response else "error" if message.is_error else "result"
     value = message.fields.get(key)
     if key == "error":
         capped = capper.error(value)
-    elif method in RESULT_METHODS and not _is_interim(value):
-        capped = capper.result(value)
+    elif method in RESULT_METHODS and not _is_interim(message):
+        capped = capper.result(capper.immediate(value) if isinstance(value, dict) else value)
     else:
-        capped = capper.task(value) if isinstance(value, dict) else value
+        capped = capper.task(capper.immediate(value)) if isinstance(value, dict) else value
 
     fields = {name: item for name, item in message.fields.items() if name != "result" or key != "error"}
     fields[key] = capped
@@ -71,11 +80,11 @@ def cap_output(message: Message, method: str, call: Call, keep: Keep) -> Capped:
     return capper.outcome
 
 
-def _is_interim(result: object) -> bool:
+def _is_interim(answer: Message) -> bool:
     """Whether a tool call was answered with a task, or with a request for input."""
-    if not isinstance(result, dict) or has_views(result):
+    if has_views(answer.result):
         return False
-    return "task" in result or codec.get(result, "resultType") not in (None, "complete")
+    return codec.get(answer.result, "resultType") == "input_required" or task_id(answer) is not None
 
 
 @dataclass
@@ -87,7 +96,7 @@ class _Capper:
 
     def result(self, result: object) -> object:
         view = ResultView(result)
-        if results.needs_clipping(view, self.call):
+        if view.size > self.call.fitting_bytes:
             return self._clipped(view.size, results.clip(view, self.call, self._store(view)))
         if self.call.argument_cuts:
             return self._changed(view.size, results.tell_of_shrunk_arguments(view, self.call))
@@ -95,7 +104,13 @@ class _Capper:
         return view.to_json() if "content" in view.fields else result
 
     def error(self, error: object) -> object:
-        return self._remark(Remark.of_error(error), error)
+        remark = Remark.of_error(error)
+        if remark.size > self.call.fitting_bytes:
+            return self._clipped(remark.size, remark.clip(self.call, self._store(remark)))
+        if self.call.argument_cuts:
+            return self._changed(remark.size, remark.tell_of_shrunk_arguments(self.call))
+        self._measured(remark.size, remark.size)
+        return error
 
     def task(self, state: Members) -> object:
         capped: dict[str, object] = dict(state)
@@ -104,16 +119,17 @@ class _Capper:
                 capped[key] = cap(
                     codec.members(state[key]) if codec.kind(state[key]) == OBJECT else state[key]
                 )
-        meta = codec.get_members(state, "_meta")
-        if (immediate := meta.get(IMMEDIATE_RESPONSE_KEY)) is not None:
-            capped["_meta"] = {**meta, IMMEDIATE_RESPONSE_KEY: self._remark(Remark(immediate), immediate)}
         return capped
 
-    def _remark(self, remark: Remark, value: object) -> object:
-        if remark.size > self.call.limits.max_tool_result_bytes:
-            return self._clipped(remark.size, remark.clip(self.call, self._store(remark)))
-        self._measured(remark.size, remark.size)
-        return value
+    def immediate(self, result: Members) -> Members:
+        meta = codec.get_members(result, "_meta")
+        if IMMEDIATE_RESPONSE_KEY not in meta:
+            return result
+        remark = Remark(meta[IMMEDIATE_RESPONSE_KEY])
+        if remark.size <= self.call.limits.max_tool_result_bytes:
+            return result
+        clipped = self._clipped(remark.size, remark.clip(self.call, self._store(remark)))
+        return {**result, "_meta": codec.raw({**meta, IMMEDIATE_RESPONSE_KEY: clipped})}
 
     def _store(self, output: ResultView | Remark) -> Retrieval | None:
         limits = self.call.limits

@@ -4,9 +4,11 @@ Each is one text, which takes the notice at its end. An error's data shares the 
 message, and stays whole if it can, as programs read it.
 """
 
+from mcp_guard.policy import sentences
 from mcp_guard.policy.call import Call, Clipped
-from mcp_guard.policy.notice import Loss, Retrieval, resume_json
+from mcp_guard.policy.notice import Loss, Retrieval
 from mcp_guard.policy.original import Original, Span
+from mcp_guard.policy.resume import in_structure
 from mcp_guard.policy.shrink import shrink
 from mcp_guard.policy.text import TextCutter
 from mcp_guard.policy.views import text_of
@@ -43,7 +45,7 @@ class Remark:
         loss = None
         if len(details) > (cap - room) // 2:
             shrunk = shrink(details, max(budget // 2, budget - len(text)), keep={"data"})
-            loss = Loss(len(details) - len(shrunk.json), resume_json(shrunk.cuts, 0, "structured"), shrunk)
+            loss = Loss(len(details) - len(shrunk.json), in_structure(details, shrunk.cuts), shrunk)
             details = shrunk.json
             budget -= len(details)
         else:
@@ -51,13 +53,18 @@ class Remark:
         if loss is None or len(text) > budget:
             preview = TextCutter(text, call.limits.keep).cut(budget)
             text = preview.before_notice
-            resume = resume_json(preview.shrunk.cuts if preview.shrunk else (), preview.prefix_bytes, None)
+            resume = preview.resume(0, None)
             if loss is None:
                 loss = Loss(preview.cut_bytes, resume, preview.shrunk)
             else:
-                loss = Loss(preview.cut_bytes + loss.cut_bytes, resume, loss.shrunk)
+                loss = Loss(preview.cut_bytes + loss.cut_bytes, resume, loss.shrunk, also=loss.resume)
+        return self._with_notice(text, details, call.notice(loss, retrieval).text(room))
 
-        text = b"%b\n%b" % (text, call.notice(loss, retrieval).text(room))
+    def tell_of_shrunk_arguments(self, call: Call) -> Clipped:
+        return self._with_notice(self._text, self._details, sentences.arguments_shrunk(call.argument_cuts))
+
+    def _with_notice(self, text: bytes, details: bytes, notice: bytes) -> Clipped:
+        text = b"%b\n%b" % (text, notice)
         message = Raw(codec.quote(text))
         if self._code is None:
             return Clipped(message, len(text))

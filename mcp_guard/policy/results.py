@@ -11,6 +11,7 @@ from mcp_guard.policy.call import Call, Clipped
 from mcp_guard.policy.content import CutContent, cut_content
 from mcp_guard.policy.notice import Loss, Retrieval
 from mcp_guard.policy.output_schemas import NOTICE_OVERHEAD_BYTES
+from mcp_guard.policy.resume import in_structure
 from mcp_guard.policy.structured import CutStructure, StructureCutter
 from mcp_guard.policy.text import Preview, TextCutter, opens_as_json
 from mcp_guard.policy.views import Block, ResultView, text_block
@@ -22,29 +23,27 @@ CLIPPED_KEY = "mcp-guard/clipped"
 SHRUNK_KEY = "mcp-guard/shrunk"
 
 
-def needs_clipping(view: ResultView, call: Call) -> bool:
-    return view.size + _room_for_arguments(call) > call.limits.max_tool_result_bytes
-
-
 def clip(view: ResultView, call: Call, retrieval: Retrieval | None) -> Clipped:
-    """For a result that `needs_clipping`."""
+    """For a result whose size is over `call.fitting_bytes`."""
     cap, preview = call.limits.max_tool_result_bytes, call.limits.preview
-    fitting = cap - _room_for_arguments(call)
-    with_shape = any(opens_as_json(block.text or b"") for block in view.blocks)
+    text_fits = view.text_bytes <= call.fitting_bytes
+    room = call.notice_room(
+        with_shape=text_fits or any(opens_as_json(block.text or b"") for block in view.blocks)
+    )
 
     cutter = None
-    if len(view.lean) > fitting:
-        with_shape = with_shape or view.text_bytes <= fitting or len(view.lean) > 2 * view.text_bytes
+    if len(view.lean) > call.fitting_bytes:
         budget = preview - call.notice_room(with_shape=True) - NOTICE_OVERHEAD_BYTES
         cutter = StructureCutter(view.lean, budget, call.tool.output.required)
-    room = call.notice_room(with_shape=with_shape)
-
-    content = _cut_text(view, call, preview - room, cutter) if view.text_bytes > fitting else None
+    content = None if text_fits else _cut_text(view, call, preview - room, cutter)
     structure = cutter.cut(content.loss if content else None) if cutter else None
     fields, structured_bytes = _with_structure(view, call, retrieval, structure)
-    flagged = fields.get("isError") is True and codec.get(view.fields, "isError") is not True
+    dropped = structure is not None and "structuredContent" not in fields
+    if dropped:
+        structure = CutStructure(b"", Loss(len(view.lean), in_structure(view.lean)))
 
     def notice_for(loss: Loss, subject: str) -> bytes:
+        flagged = dropped and codec.get(view.fields, "isError") is not True
         return replace(call.notice(loss, retrieval), subject=subject, flagged_as_error=flagged).text(room)
 
     notice = b""
@@ -75,12 +74,6 @@ def tell_of_shrunk_arguments(view: ResultView, call: Call) -> Clipped:
     notice = sentences.arguments_shrunk(call.argument_cuts)
     result = _finish(fields, [*view.blocks, text_block(notice)], view, call, {})
     return Clipped(result, max(view.text_bytes + len(notice), structured_bytes))
-
-
-def _room_for_arguments(call: Call) -> int:
-    if not call.argument_cuts:
-        return 0
-    return _quoted_size(sentences.arguments_shrunk(call.argument_cuts)) + NOTICE_OVERHEAD_BYTES
 
 
 def _cut_text(view: ResultView, call: Call, budget: int, structure: StructureCutter | None) -> CutContent:
@@ -126,6 +119,8 @@ def _previews(content: CutContent | None, structure: CutStructure | None) -> lis
     found = []
     if content is not None and (preview := content.preview) is not None:
         found += fingerprints(preview.text, preview.cut_bytes, preview.shrunk)
+    if content is not None and len(texts := [block.text for block in content.blocks if block.text]) > 1:
+        found += fingerprints(b"\n".join(texts), content.loss.cut_bytes, None)
     if structure is not None and (content is None or structure.loss is not content.loss):
         found += fingerprints(structure.json, structure.loss.cut_bytes, structure.loss.shrunk)
     return found

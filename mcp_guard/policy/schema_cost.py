@@ -5,12 +5,14 @@ exponential in the schema's size, or with recursion in the depth of the value.
 """
 
 import re
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 from urllib.parse import unquote
 
-BACKTRACK_LIMIT = 10_000
 MAX_FAN = 100_000
+_BACKTRACKING_STEPS = 100
+_LONGEST_BACKTRACKED = 256
 
 _ON_THE_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
 _ON_ITS_PARTS = (
@@ -18,6 +20,7 @@ _ON_ITS_PARTS = (
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
 )
 _BACKTRACKS = re.compile(r"\(\?<?[=!]|\\[1-9k]")
+_LONG_INTEGER = re.compile(rb"\d{19,}")
 _ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^][{}"]++')
 
 
@@ -41,9 +44,34 @@ def resolve(root: Any, reference: object) -> Any:
     return node
 
 
+def objects_in(document: Any) -> Iterator[dict[str, Any]]:
+    stack = [document]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, dict):
+            stack.extend(node.values())
+            yield node
+        elif isinstance(node, list):
+            stack.extend(node)
+
+
+def tame_patterns(root: Any) -> None:
+    """Apply each pattern that can backtrack to short strings only, as its time is at least quadratic."""
+    for node in objects_in(root):
+        if _backtracks(node) and isinstance(node.setdefault("allOf", []), list):
+            node["allOf"].append(
+                {"if": {"maxLength": _LONGEST_BACKTRACKED}, "then": {"pattern": node.pop("pattern")}}
+            )
+
+
+def _backtracks(node: dict[str, Any]) -> bool:
+    return isinstance(pattern := node.get("pattern"), str) and _BACKTRACKS.search(pattern) is not None
+
+
 class SchemaCost:
     def __init__(self, root: Any) -> None:
         self._root = root
+        self._compares_items = any(node.get("uniqueItems") is True for node in objects_in(root))
         self._fans: dict[tuple[int, int | None], int | None] = {}
         try:
             self._fixed_fan: int | None = self._fan(root, None)
@@ -55,7 +83,10 @@ class SchemaCost:
     def steps(self, instance: bytes) -> float:
         """A bound on the work of validating `instance`."""
         fan = self._fixed_fan or self._fan_at(_depth(instance))
-        return fan * (1 + instance.count(b",") + len(instance) // 64) if fan <= MAX_FAN else float("inf")
+        values = 1 + instance.count(b",") + len(instance) // 64
+        if self._compares_items:  # integers past 64 bits are compared in pairs
+            values += len(_LONG_INTEGER.findall(instance)) ** 2
+        return fan * values if fan <= MAX_FAN else float("inf")
 
     def _fan_at(self, depth: int) -> int:
         try:
@@ -89,11 +120,9 @@ class SchemaCost:
         here += _values(node, "dependentSchemas") + _values(node, "dependencies")
         if "$ref" in node:
             here.append(resolve(self._root, node["$ref"]))
-        patterns = [node.get("pattern"), *_mapping(node, "patternProperties")]
-        backtracking = sum(
-            isinstance(pattern, str) and bool(_BACKTRACKS.search(pattern)) for pattern in patterns
-        )
-        fan = 1 + backtracking * BACKTRACK_LIMIT + self._fan(here, depth)
+        if any(_BACKTRACKS.search(pattern) for pattern in _mapping(node, "patternProperties")):
+            raise Unbounded("it has a key pattern that can backtrack")
+        fan = 1 + _BACKTRACKING_STEPS * _backtracks(node) + self._fan(here, depth)
         if "unevaluatedProperties" in node or "unevaluatedItems" in node:
             fan *= 2  # these go through their siblings again
         if depth == 0:

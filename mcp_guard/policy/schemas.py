@@ -5,18 +5,20 @@ A false refusal is worse than none, so where a schema cannot be judged it finds 
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 from jsonschema_rs import JsonTextValidator, ValidationError
 
-from mcp_guard.policy.faults import Fault, read_fault
-from mcp_guard.policy.schema_cost import BACKTRACK_LIMIT, SchemaCost, Unbounded
+from mcp_guard.policy.faults import PATTERN_OPTIONS, Fault, read_fault
+from mcp_guard.policy.schema_cost import SchemaCost, Unbounded, objects_in, tame_patterns
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Json
 
 MAX_STEPS = 10_000_000
-_MAX_STEPS_FOR_EVERY_FAULT = 100_000
+_MAX_STEPS_FOR_EVERY_FAULT = 2_000_000
+_MOST_FAULTS = 5000
 
 
 class Schema:
@@ -26,13 +28,14 @@ class Schema:
         self._document: Any = None
         try:
             self._document = codec.loads(raw)
+            tame_patterns(self._document)
             self._cost = SchemaCost(self._document)
             self._validator = JsonTextValidator(
                 self._document,
                 validate_formats=check_formats,
                 offline=True,
                 mask="it",
-                pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=BACKTRACK_LIMIT),
+                pattern_options=PATTERN_OPTIONS,
             )
         except Unbounded as error:
             self.problem = str(error)
@@ -55,7 +58,7 @@ class Schema:
 
     def _errors(self, instance: bytes, *, every: bool) -> Iterator[ValidationError]:
         if every:
-            yield from self._validator.iter_errors(instance)
+            yield from islice(self._validator.iter_errors(instance), _MOST_FAULTS)
             return
         try:
             self._validator.validate(instance)
@@ -65,14 +68,7 @@ class Schema:
     @cached_property
     def required(self) -> frozenset[str]:
         """Each key that is required anywhere in the schema."""
-        names: set[str] = set()
-        stack = [self._document]
-        while stack:
-            node = stack.pop()
-            if isinstance(node, dict):
-                if isinstance(required := node.get("required"), list):
-                    names.update(name for name in required if isinstance(name, str))
-                stack.extend(node.values())
-            elif isinstance(node, list):
-                stack.extend(node)
-        return frozenset(names)
+        lists = (
+            node["required"] for node in objects_in(self._document) if isinstance(node.get("required"), list)
+        )
+        return frozenset(name for names in lists for name in names if isinstance(name, str))

@@ -13,6 +13,7 @@ from mcp_guard.policy.marks import mark
 from mcp_guard.policy.paths import Path
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
+from mcp_guard.wire.mend import flatten
 
 MAX_DEPTH = 48
 """A list or object that does not fit is emptied below this depth."""
@@ -42,6 +43,13 @@ class Shrunk(NamedTuple):
 
 def shrink(value: Json, budget: int, keep: Collection[str] = ()) -> Shrunk:
     """`value` is minified. Keys in `keep` are the last to go, at any depth."""
+    try:
+        return _shrink(value, budget, keep)
+    except RecursionError:  # it parsed, but only just
+        return _shrink(flatten(bytes(value)), budget, keep)
+
+
+def _shrink(value: Json, budget: int, keep: Collection[str]) -> Shrunk:
     shrinker = _Shrinker(keep)
     if _least(value) <= budget:
         shrunk = shrinker.fit(value, budget, ())
@@ -91,20 +99,25 @@ class _Shrinker:
         return codec.quote(prefix + mark(lost))
 
     def _list(self, value: Json, budget: int, path: Path) -> bytes:
-        items = codec.items(value)
+        kept: list[Raw] = []
         room = budget - 1  # the brackets, less the comma that the last item does without
-        whole = 0
-        for item in items:
-            room -= len(item) + 1
-            if room < 0:
-                break
-            whole += 1
-        kept = items[:whole]
-        if not kept and _least(items[0]) <= budget - 2:
-            kept = [Raw(self.fit(items[0], budget - 2, (*path, 0)))]
-        if len(kept) < len(items):
-            lost = len(value) - sum(len(item) + 1 for item in items[: len(kept)])
-            self.cuts.append(Cut(path, "items", len(kept), len(items), lost, whole))
+        total = 0
+        for run in codec.item_runs(value):
+            total += len(run)
+            for item in run if room >= 0 else ():
+                room -= len(item) + 1
+                if room < 0:
+                    first_left_out = item
+                    break
+                kept.append(item)
+        whole, kept_bytes = len(kept), sum(len(item) + 1 for item in kept)
+        if not kept and _least(first_left_out) <= budget - 2:
+            kept, kept_bytes = (
+                [Raw(self.fit(first_left_out, budget - 2, (*path, 0)))],
+                len(first_left_out) + 1,
+            )
+        if len(kept) < total:
+            self.cuts.append(Cut(path, "items", len(kept), total, len(value) - kept_bytes, whole))
         return codec.dumps(kept)
 
     def _object(self, value: Json, budget: int, path: Path) -> bytes:

@@ -3,6 +3,8 @@
 It is drawn from the shrunk value, with the true lengths put back, so it costs no second scan.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from mcp_guard.policy.paths import Path, abridge, key_name
@@ -14,10 +16,12 @@ _SCALARS = {STRING: "str", ord("t"): "bool", ord("f"): "bool", ord("n"): "null"}
 _DETAIL = [(4, 16), (3, 10), (3, 5), (2, 5), (1, 5)]
 
 
-def sketches(shrunk: Shrunk) -> list[str]:
+def sketches(shrunk: Shrunk) -> Iterator[str]:
     """The fullest first."""
     totals = {cut.path: cut.total for cut in shrunk.cuts}
-    return [_sketch(shrunk.json, (), totals, depth, width) for depth, width in _DETAIL]
+    with suppress(RecursionError):
+        for depth, width in _DETAIL:
+            yield _sketch(shrunk.json, (), totals, depth, width)
 
 
 def _sketch(value: Json, path: Path, totals: dict[Path, int], depth: int, width: int) -> str:

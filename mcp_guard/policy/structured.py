@@ -1,9 +1,10 @@
 """Fit `structuredContent` into a budget, in step with `content` where it repeats a text block."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from mcp_guard.policy.notice import Loss, resume_json
+from mcp_guard.policy.notice import Loss
+from mcp_guard.policy.resume import in_structure
 from mcp_guard.policy.shrink import Shrunk, shrink
 from mcp_guard.policy.text import LEAST_PREVIEW_BYTES, Preview, TextCutter
 from mcp_guard.policy.views import stand_in
@@ -51,18 +52,18 @@ class StructureCutter:
         return fitted
 
     def cut(self, text_loss: Loss | None) -> CutStructure:
-        if self._mirrored is not None and text_loss is not None:
-            if not self._mirrored.cuts:
-                return CutStructure(self._mirrored.json, text_loss)
-            lost = text_loss.cut_bytes + sum(cut.lost_bytes for cut in self._mirrored.cuts)
-            return CutStructure(
-                self._mirrored.json, replace(text_loss, cut_bytes=lost, shrunk=self._mirrored)
-            )
-        shrunk = shrink(self._structured, self._budget, self._required)
-        loss = Loss(
-            len(self._structured) - len(shrunk.json), resume_json(shrunk.cuts, 0, "structured"), shrunk
-        )
-        return CutStructure(shrunk.json, loss)
+        shrunk = self._mirrored
+        if shrunk is None or text_loss is None:
+            shrunk = shrink(self._structured, self._budget, self._required)
+            lost = len(self._structured) - len(shrunk.json)
+            return CutStructure(shrunk.json, Loss(lost, in_structure(self._structured, shrunk.cuts), shrunk))
+        if not shrunk.cuts:
+            return CutStructure(shrunk.json, text_loss)
+        lost = sum(cut.lost_bytes for cut in shrunk.cuts)
+        first, also = text_loss.resume, in_structure(self._structured, shrunk.cuts)
+        if lost > text_loss.cut_bytes:
+            first, also = also, first
+        return CutStructure(shrunk.json, Loss(lost + text_loss.cut_bytes, first, shrunk, also=also))
 
 
 def _replace_string(document: bytes, literal: bytes) -> bytes | None:

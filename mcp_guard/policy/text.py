@@ -7,6 +7,7 @@ from functools import cached_property
 
 from mcp_guard.policy import utf8
 from mcp_guard.policy.marks import mark
+from mcp_guard.policy.resume import Resume, by_jq, jq_can_read
 from mcp_guard.policy.shrink import Shrunk, shrink
 from mcp_guard.wire import codec
 from mcp_guard.wire.mend import ease
@@ -28,6 +29,16 @@ class Preview:
     """How much of plain text is shown from its start."""
     shrunk: Shrunk | None = None
     """Set if the text is JSON."""
+    suits_jq: bool = False
+
+    def resume(self, offset: int, part: int | None) -> Resume:
+        """For a text that starts at `offset` in what is stored."""
+        program = by_jq(self.shrunk.cuts, part) if self.shrunk is not None and self.suits_jq else None
+        return program or {"offset": offset + self.prefix_bytes}
+
+    @property
+    def ends_in_mark(self) -> bool:
+        return self.text.endswith(mark(self.cut_bytes))
 
     @property
     def before_notice(self) -> bytes:
@@ -39,16 +50,16 @@ def opens_as_json(text: bytes) -> bool:
     return _OPENS_AS_JSON.match(text) is not None
 
 
-def read_json(text: bytes) -> bytes | None:
-    """The text minified, or None if it is not JSON."""
+def read_json(text: bytes) -> tuple[bytes, bool] | None:
+    """The text minified and whether it had to be eased, or None if it is not JSON."""
     try:
-        return codec.minify(text)
+        return codec.minify(text), False
     except codec.UNREADABLE as error:
-        # Great depth and half a surrogate pair are still JSON, though the fast parser refuses them.
+        # Great depth and half a surrogate pair are still JSON, though parsers refuse them.
         if not isinstance(error, RecursionError) and not _SURROGATE_ESCAPE.search(text):
             return None
     try:
-        return codec.minify(ease(text))
+        return codec.minify(ease(text)), True
     except codec.UNREADABLE:
         return None
 
@@ -59,14 +70,16 @@ class TextCutter:
         self._keep = keep
 
     @cached_property
-    def _json(self) -> bytes | None:
+    def _json(self) -> tuple[bytes, bool] | None:
         return read_json(self._text.removeprefix(codecs.BOM_UTF8)) if opens_as_json(self._text) else None
 
     def cut(self, budget: int) -> Preview:
         """`budget` is less than the text's size, and enough for a mark."""
         if self._json is not None:
-            shrunk = shrink(self._json, budget)
-            return Preview(shrunk.json, len(self._text) - len(shrunk.json), shrunk=shrunk)
+            document, eased = self._json
+            shrunk = shrink(document, budget)
+            suits_jq = not eased and jq_can_read(document)
+            return Preview(shrunk.json, len(self._text) - len(shrunk.json), 0, shrunk, suits_jq)
         room = budget - len(mark(len(self._text)))
         tail_room = {"head": 0, "ends": room // 4, "tail": room}[self._keep]
         end, start = self._prefix_end(room - tail_room), self._suffix_start(tail_room)

@@ -138,10 +138,10 @@ def _read_block(fields: Members) -> Block:
         return Block(fields, text_of(fields["text"]))
     if block_type == "resource":
         resource = codec.get_members(fields, "resource")
+        if "blob" in resource and bytes(resource.get("text", b"null"))[:4] in (b"null", b'""'):
+            return Block(fields, None, resource)
         if "text" in resource:
             return Block(fields, text_of(resource["text"]), resource)
-        if "blob" in resource:
-            return Block(fields, None, resource)
     elif isinstance(block_type, str) and block_type != "text":
         return Block(fields)
     return _as_text(codec.raw(fields))

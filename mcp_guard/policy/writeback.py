@@ -28,11 +28,11 @@ class Fingerprint(NamedTuple):
     def matches(self, text: bytes) -> bool:
         if not 0.75 * self.size <= len(text) < self.too_large:
             return False
-        starts, ends = text.startswith(self.start), text.endswith(self.end)
-        if starts and ends:
+        if text.startswith(self.start) and text.endswith(self.end):
             return True
-        # The line that was changed may be the first or the last.
-        return (starts or ends) and abs(len(text) - self.size) <= 256 and self.middle in text
+        found = (self.start in text) + (self.end in text)
+        # Lines were added at either end, or else the line that was changed is the first or the last.
+        return self.middle in text and (found == 2 or (found == 1 and abs(len(text) - self.size) <= 256))
 
 
 def fingerprints(shown: bytes, cut_bytes: int, shrunk: Shrunk | None) -> list[Fingerprint]:

@@ -90,6 +90,14 @@ class FileStore:
                     return segment.file.read(max(0, min(end, entry.size) - start))
         return b""
 
+    def forget(self, scope: str) -> None:
+        with self._lock:
+            for segment in self._segments:
+                segment.entries = {
+                    key: entry for key, entry in segment.entries.items() if not key.startswith(scope)
+                }
+            self._drop_empty()
+
     def close(self) -> None:
         with self._lock:
             if self._sweeper:

@@ -111,6 +111,9 @@ class RedisStore:
         assert isinstance(data, bytes)
         return data
 
+    def forget(self, scope: str) -> None:
+        """Left to the time to live, as finding the keys would take a scan of Redis."""
+
     def close(self) -> None:
         self._redis.close()
 

@@ -25,6 +25,9 @@ class Store(Protocol):
     def fetch(self, key: str, start: int, end: int) -> bytes:
         """Some bytes of a record, or none if it is gone. Raises OSError if the store cannot be read."""
 
+    def forget(self, scope: str) -> None:
+        """Nobody will ask again for the keys that start with this. Never waits on the network."""
+
     def close(self) -> None: ...
 
 

@@ -37,6 +37,13 @@ class Service:
         Only the same `scope` can read back what is clipped for it. Returns False if its one upstream
         was down at the end.
         """
+        try:
+            return await self._serve(client, scope)
+        finally:
+            if scope:
+                self.store.forget(scope)
+
+    async def _serve(self, client: Endpoint, scope: str) -> bool:
         config = self.config
         shelf = Shelf(self.store, scope, config.retrieval_tool, config.settings.max_tool_result_bytes)
         previews = RecentPreviews()  # shared, as what one server gave can be written back through another

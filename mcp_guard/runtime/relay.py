@@ -21,6 +21,7 @@ from mcp_guard.core.record import CallRecord
 from mcp_guard.runtime.shelf import Shelf
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Connect, Endpoint
 from mcp_guard.transports.pulse import Pulse
+from mcp_guard.wire.message import Failure
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class Relay:
     label: str = ""
     """Opens each log line, where there are several servers."""
     failure: str | None = None
-    """Why the upstream is down, if it is."""
+    """Why the upstream is down, or turned the last request away."""
 
     def __post_init__(self) -> None:
         self._tasks: TaskGroup = anyio.create_task_group()
@@ -99,6 +100,11 @@ class Relay:
             while self._upstream is upstream:
                 received = await upstream.receive()
                 if self._upstream is upstream:
+                    self.failure = (
+                        received.reason
+                        if isinstance(received, Failure) and not received.may_have_run
+                        else None
+                    )
                     self._perform(guard.from_upstream(received))
                 await self.client.drain()
                 while self._threads >= _MOST_THREADS:

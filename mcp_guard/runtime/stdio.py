@@ -1,5 +1,6 @@
 """Serve one client on stdin and stdout."""
 
+import logging
 import subprocess
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -14,9 +15,11 @@ from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.stdio import open_stdio
 from mcp_guard.wire.message import INTERNAL_ERROR, Message, elements, error_response
 
+_STOP_SECONDS = 3.0
+
 
 async def serve_stdio(config: Config, started: "subprocess.Popen[bytes] | None") -> bool:
-    """Returns False if the upstream was down at the end."""
+    """Returns False if the upstream was down at the end, or answers were left unread."""
     async with open_service(config, started=started) as service:
         return await _until_stopped(service.serve, config.settings.max_message_bytes)
 
@@ -40,8 +43,19 @@ async def refuse_on_stdio(cause: str) -> None:
 
 async def _until_stopped(serve: Callable[[Endpoint], Awaitable[bool]], limit: int) -> bool:
     healthy = True
-    serving = anyio.CancelScope()
-    async with stop_signals(serving.cancel), open_stdio(limit, serving.cancel) as client:
-        with serving:
-            healthy = await serve(client)
+    serving, leaving = anyio.CancelScope(), anyio.CancelScope()
+
+    def stop() -> None:
+        serving.cancel()
+        leaving.deadline = min(leaving.deadline, anyio.current_time() + _STOP_SECONDS)
+
+    async with stop_signals(stop):
+        try:
+            with leaving:
+                async with open_stdio(limit, stop) as client:
+                    with serving:
+                        healthy = await serve(client)
+        except Closed as closed:
+            logging.getLogger("mcp_guard").error("%s", closed.reason)
+            return False
     return healthy

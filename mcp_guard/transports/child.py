@@ -75,7 +75,7 @@ class _Child:
         self.pipe.inbox.close(Closed("the server was stopped"))  # what it still writes is read and dropped
         with anyio.move_on_after(GRACE_SECONDS / 4):
             if not self._exited.is_set():
-                await self.pipe.drain(down_to=0)
+                await self.pipe.flush(GRACE_SECONDS)
         self.pipe.stop_writing()
         self._stdin.close()
         with anyio.move_on_after(GRACE_SECONDS):

@@ -8,6 +8,8 @@ import os
 from collections import deque
 from collections.abc import Callable
 
+import anyio
+
 from mcp_guard import system
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
 from mcp_guard.transports.memory import Mailbox
@@ -65,9 +67,18 @@ class PipeEndpoint:
         if was_idle and not self._write():
             self._loop.add_writer(self._writer, self._write_when_ready)
 
-    async def drain(self, down_to: int = HIGH_WATER_BYTES) -> None:
-        while self._unsent_bytes > down_to:
+    async def drain(self) -> None:
+        while self._unsent_bytes > HIGH_WATER_BYTES:
             await self._sent.wait()
+
+    async def flush(self, patience: float) -> bool:
+        """Wait for as long as the peer goes on reading. Whether nothing is left."""
+        while self._unsent_bytes:
+            with anyio.move_on_after(patience) as waiting:
+                await self._sent.wait()
+            if waiting.cancelled_caught:
+                return False
+        return True
 
     def read_what_is_left(self) -> None:
         """For a peer that has exited, while some child of its own may hold the pipe open."""

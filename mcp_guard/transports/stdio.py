@@ -1,5 +1,6 @@
 """The client, on this process's own stdin and stdout."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -10,16 +11,22 @@ import anyio.to_thread
 from mcp_guard import system
 from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.pipe import PipeEndpoint
-from mcp_guard.transports.streams import FLUSH_SECONDS, stream_endpoint
+from mcp_guard.transports.streams import stream_endpoint
 from mcp_guard.transports.threads import when_done
 
+LAST_READ_SECONDS = 4.0
+"""How long a client that has closed stdin may leave its last answers unread."""
+_LAST_BACKLOG_SECONDS = 6.0
 _STDIN, _STDOUT = 0, 1
 _STDIN_CLOSED = "the client closed stdin"
 
 
 @asynccontextmanager
 async def open_stdio(limit: int, on_hang_up: Callable[[], None]) -> AsyncIterator[Endpoint]:
-    """`on_hang_up` is called when nobody reads stdout any more, so that no answer is worth waiting for."""
+    """`on_hang_up` is called when no answer is worth waiting for any more.
+
+    Leaving raises Closed if the client did not read all that was sent.
+    """
     when_done(lambda: system.wait_for_hang_up(_STDOUT), on_hang_up)
     if not (system.can_poll(_STDIN) and system.can_poll(_STDOUT)):
         async with stream_endpoint(_read_in_thread, _write_in_thread, limit) as endpoint:
@@ -28,10 +35,21 @@ async def open_stdio(limit: int, on_hang_up: Callable[[], None]) -> AsyncIterato
     pipe: PipeEndpoint = PipeEndpoint(
         _STDIN, _STDOUT, limit, on_eof=lambda: pipe.inbox.close(Closed(_STDIN_CLOSED)), on_broken=on_hang_up
     )
+
+    def leave() -> None:
+        if not pipe.inbox.is_spent:
+            on_hang_up()
+
+    # A server that does not read keeps us from reading up to the end of stdin, but not from leaving.
+    loop = asyncio.get_running_loop()
+    when_done(
+        lambda: system.wait_for_hang_up(_STDIN, reading=True),
+        lambda: loop.call_later(_LAST_BACKLOG_SECONDS, leave),
+    )
     try:
         yield pipe
-        with anyio.move_on_after(FLUSH_SECONDS):
-            await pipe.drain(down_to=0)
+        if not await pipe.flush(LAST_READ_SECONDS):
+            raise Closed("the client stopped reading, so its last answers are incomplete")
     finally:
         pipe.detach()
         system.set_blocking(_STDIN, True)

@@ -4,7 +4,7 @@ It serves where the event loop cannot watch a descriptor: files, terminals, and 
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import anyio
 
@@ -12,8 +12,6 @@ from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.memory import Mailbox, MemoryEndpoint
 from mcp_guard.wire.framing import LineReader, one_line
 from mcp_guard.wire.message import Failure
-
-FLUSH_SECONDS = 1.5
 
 
 @asynccontextmanager
@@ -51,6 +49,5 @@ async def stream_endpoint(
         tasks.start_soon(keep_writing)
         yield MemoryEndpoint(inbox, outbox)
         outbox.close(Closed("the connection was closed"))
-        with suppress(TimeoutError), anyio.fail_after(FLUSH_SECONDS):
-            await flushed.wait()
+        await flushed.wait()
         tasks.cancel_scope.cancel()

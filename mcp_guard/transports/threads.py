@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 
-def when_done(wait: Callable[[], bool], then: Callable[[], None]) -> None:
+def when_done(wait: Callable[[], bool], then: Callable[[], object]) -> None:
     """Call `then` on the event loop if `wait` returns True.
 
     The thread is its own, as the wait may last as long as the guard, and must not hold up its exit.

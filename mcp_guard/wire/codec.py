@@ -6,6 +6,7 @@ number exact, and costs nothing for the parts that nobody looks at.
 
 import io
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -39,6 +40,12 @@ loads_exact = msgspec.json.Decoder(float_hook=Raw).decode
 _CHUNK_BYTES = 1 << 18
 # Between two characters: at an escape that is not half of a pair, or well clear of any escape.
 _CHARACTER_START = re.compile(rb"(?<!\\)\\(?!u[dD][c-fC-F])|(?<=[^\\]{6})[^\x80-\xbf]")
+_COMMA = re.compile(rb",")
+_BETWEEN_ITEMS = {
+    OBJECT: re.compile(rb",(?<=\},)(?=\{)"),
+    ARRAY: re.compile(rb",(?<=\],)(?=\[)"),
+    STRING: re.compile(rb',(?<=",)(?=")'),
+}
 _NEEDLESS_ESCAPE = re.compile(rb"\\[u/]")
 
 
@@ -60,6 +67,21 @@ def get_members(parent: Members, key: str) -> Members:
     """The members of one member, or none if it is not an object."""
     value = parent.get(key)
     return members(value) if value is not None and kind(value) == OBJECT else {}
+
+
+def item_runs(array: Json) -> Iterator[list[Raw]]:
+    """The items of a minified array, some at a time, as a `Raw` can be thirty times a tiny item's size."""
+    inside = memoryview(array)[1:-1]
+    between = _BETWEEN_ITEMS.get(inside[0] if inside else 0, _COMMA)
+    start = 0
+    while comma := between.search(inside, start + _CHUNK_BYTES, start + 2 * _CHUNK_BYTES):
+        try:
+            run = items(b"".join((b"[", inside[start : comma.start()], b"]")))
+        except msgspec.DecodeError:  # that comma was inside an item
+            break
+        yield run
+        start = comma.end()
+    yield items(b"".join((b"[", inside[start:], b"]")) if start else array)
 
 
 def raw(value: object) -> Raw:

@@ -5,7 +5,7 @@ No byte is scanned twice. A frame past the limit is dropped as it arrives, but f
 
 import io
 
-from mcp_guard.wire.message import Packet, Received
+from mcp_guard.wire.message import Failure, Packet, Received
 from mcp_guard.wire.parse import EDGE_BYTES, oversized, parse
 
 
@@ -64,8 +64,15 @@ class LineReader:
         return found
 
     def finish(self) -> list[Received]:
-        """The last line, if the stream ended without a line end."""
-        return self.feed(b"\n")
+        """The last line, if the stream ended without a line end.
+
+        An answer that broke off with the stream is left out, as why the stream ended says more.
+        """
+        return [
+            item
+            for item in self.feed(b"\n")
+            if not isinstance(item, Failure) or item.is_request or item.id is None
+        ]
 
 
 def one_line(packet: Packet) -> bytes:

@@ -14,7 +14,7 @@ KEPT_DEPTH = 100
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'  # the closing quote is optional, so that no scan starts over
 _SURROGATE = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE)
-_UP_TO_NOT_FINITE = re.compile(rb'((?:[^"NI-]++|-(?!I)|' + _STRING + rb")*+)(NaN|-?Infinity)?", re.DOTALL)
+_UP_TO_NOT_FINITE = re.compile(rb'((?:[^"NI-]++|-[^I]|' + _STRING + rb")*+)(NaN|-?Infinity)?", re.DOTALL)
 _BRACKET = re.compile(_STRING + rb"|([\[{])|([\]}])", re.DOTALL)
 _CHUNK_BYTES = 1 << 16
 
@@ -46,13 +46,14 @@ def ease(document: bytes) -> bytes:
     try:
         codec.items(b"[%b]" % document)
     except RecursionError:
-        return _flatten(document)
+        return flatten(document)
     except codec.UNREADABLE:
         pass
     return document
 
 
-def _flatten(document: bytes) -> bytes:
+def flatten(document: bytes) -> bytes:
+    """Turn each value below KEPT_DEPTH into a string."""
     pieces = []
     depth = copied = 0
     for token in _BRACKET.finditer(document):

@@ -100,6 +100,8 @@ class Failure:
     may_have_run: bool = True
     """False only when the request is known to have been turned away."""
     is_batch: bool = False
+    ends_in: Message | None = None
+    """An answer that follows other text on the same line."""
 
 
 @dataclass(frozen=True, slots=True)

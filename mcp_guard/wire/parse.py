@@ -6,6 +6,8 @@ which waits for it can still be answered.
 
 import codecs
 import re
+from dataclasses import replace
+from itertools import islice
 
 from mcp_guard.wire import codec
 from mcp_guard.wire.mend import is_utf8, mend
@@ -18,12 +20,24 @@ _SCALAR = rb'(?:"(?:[^"\\]|\\.)*+"|[-+.\w]++)'
 _MEMBER = rb'\s*"\w+"\s*:\s*' + _SCALAR + rb"\s*"
 _FIRST_MEMBERS = re.compile(rb"\s*\{((?:" + _MEMBER + rb',)*)\s*(?:"(\w+)")?')
 _LAST_MEMBERS = re.compile(rb"((?:," + _MEMBER + rb")+)\}\s*\Z")
+_ANSWER_START = re.compile(rb'\{ ?"(?:jsonrpc|result|error|id)" ?:')
+_MOST_ANSWER_STARTS = 3
 _BATCH = re.compile(rb"\s*\[")
 _BATCH_OF_OBJECTS = re.compile(rb'\s*\[\s*\{\s*"')
 
 
 def parse(frame: bytes) -> Received:
     frame = frame.removeprefix(codecs.BOM_UTF8)
+    if (received := _read_or_mend(frame)) is not None:
+        return received
+    failure = _failure("it is not valid JSON-RPC", PARSE_ERROR, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
+    for start in islice(_ANSWER_START.finditer(frame, 1), _MOST_ANSWER_STARTS):
+        if isinstance(ending := _read_or_mend(frame[start.start() :]), Message) and ending.is_response:
+            return replace(failure, ends_in=ending)
+    return failure
+
+
+def _read_or_mend(frame: bytes) -> Received | None:
     try:
         if is_utf8(frame):
             return _read(frame, frame)
@@ -32,7 +46,7 @@ def parse(frame: bytes) -> Received:
     try:
         return _read(frame, mend(frame))
     except codec.UNREADABLE:
-        return _failure("it is not valid JSON-RPC", PARSE_ERROR, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
+        return None
 
 
 def oversized(head: bytes, tail: bytes, limit: int) -> Failure:
@@ -46,7 +60,8 @@ def _read(frame: bytes, readable: bytes) -> Received:
     parts = [bytes(item) for item in codec.items(readable)]
     if not parts:
         return Failure("it is an empty batch", code=INVALID_REQUEST)
-    return Batch(frame, tuple(_message(part, part, mended=readable is not frame) for part in parts))
+    mended = readable is not frame
+    return Batch(frame, tuple(_message(part, part, mended=mended and part not in frame) for part in parts))
 
 
 def _message(frame: bytes, readable: bytes, *, mended: bool) -> Message | Failure:

@@ -43,6 +43,21 @@ def test_noise_on_the_servers_stdout_never_reaches_the_client(client, frames):
     assert "SECRET" not in client.stderr
 
 
+@pytest.mark.parametrize("noise", [b"Downloading...", b"\r100%|####|", b'{"level":"info"}'])
+def test_an_answer_behind_a_print_with_no_line_end_arrives_capped(client, frames, noise):
+    assert 100_000 < text_bytes(client.call("emit", path=frames(noise + answer(HUGE)))["result"]) <= CAP
+
+
+def test_a_log_line_that_quotes_an_answer_is_not_taken_for_the_real_one(client, frames):
+    lines = frames(b"DEBUG another server said " + answer(b"wrong"), answer())
+    assert texts(client.call("emit", path=lines)["result"]) == ["fine"]
+
+
+def test_a_call_without_an_id_never_reaches_the_server(client):
+    client.notify("tools/call", {"name": "write", "arguments": {"content": "a"}})
+    assert "write" not in texts(client.call("seen")["result"])[0]
+
+
 def test_an_answer_that_is_broken_json_still_ends_its_call(client, frames):
     error = client.call("emit", path=frames(answer(HUGE)[:-3]))["error"]["message"]
     assert "not valid JSON" in error and "may have run" in error

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 import sys
 
@@ -110,6 +111,57 @@ def test_a_death_is_seen_though_a_grandchild_holds_the_pipe():
         (grandchild,) = server_of(client).children()
         assert "status 3" in client.call("die")["error"]["message"]
         wait_until(lambda: is_gone(grandchild))
+
+
+def test_a_death_in_the_midst_of_an_answer_is_reported_with_its_status():
+    half = """read line; printf '{"jsonrpc":"2.0","id":1,"result":{"a'; exit 7"""
+    with guarded(server=["sh", "-c", half]) as client:
+        assert "status 7" in client.request("ping")["error"]["message"]
+
+
+def call_line(tool, **arguments):
+    params = {"name": tool, "arguments": arguments}
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode() + b"\n"
+
+
+@pytest.mark.parametrize("reads", [True, False])
+def test_the_last_answer_is_whole_for_a_late_reader_or_else_the_exit_says_so(tmp_path, reads):
+    path = tmp_path / "image.json"
+    path.write_text(json.dumps({"content": [{"type": "image", "data": "QUJD" * 1_000_000}]}))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*GUARD, "run", "--", *RAW_SERVER], **pipes) as guard:
+        guard.stdin.write(call_line("reply", path=str(path)))
+        guard.stdin.close()
+        start = guard.stdout.read(1)
+        wait_until(lambda: not psutil.Process(guard.pid).children())
+        if reads:
+            assert json.loads(start + guard.stdout.read())["result"] == json.loads(path.read_text())
+        assert guard.wait(20) == (0 if reads else 1)
+        assert (b"incomplete" in guard.stderr.read()) is not reads
+
+
+def test_closing_stdin_ends_the_guard_though_its_server_reads_nothing():
+    with guarded(server=["sleep", "300"]) as client:
+        for _ in range(20):
+            client.notify("notifications/large", {"data": "x" * 1_000_000})
+        client.process.stdin.close()
+        assert client.process.wait(30) == 0
+
+
+@pytest.mark.parametrize("closing", ["2>&-", "<&-"])
+def test_a_closed_stderr_or_stdin_does_no_harm(closing):
+    command = ["sh", "-c", f'"$@" {closing}', "sh", *GUARD, "run", "--", *RAW_SERVER]
+    done = subprocess.run(command, input=call_line("text", size=500_000), stdout=subprocess.PIPE, check=True)
+    assert (b"mcp-guard/clipped" in done.stdout) is (closing == "2>&-")
+
+
+def test_a_url_that_cannot_be_reached_is_a_failure():
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        command = [*GUARD, "run", "--url", f"http://127.0.0.1:{unserved.getsockname()[1]}/mcp"]
+        done = subprocess.run(command, input=call_line("text"), capture_output=True)
+    assert done.returncode == 1
+    assert "connection refused" in json.loads(done.stdout)["error"]["message"]
 
 
 def test_a_server_that_closes_its_stdout_counts_as_dead():

@@ -70,8 +70,14 @@ TOLERATED = [
         one({"anyOf": [{"type": "array", "items": one(INTEGER, required=False)}, INTEGER]}),
     ),
     ({}, one({**INTEGER, "default": 5})),
+    ({}, one({"$ref": "#/$defs/n"}, **{"$defs": {"n": {**INTEGER, "default": 5}}})),
+    ({}, one({**INTEGER, "readOnly": True})),
+    ({"v": "#FF00aa"}, one({"pattern": "^#[0-9a-f]{6}$"})),
 ]
 DOUBTFUL = [
+    ({"v": "abc"}, one({"pattern": "^[[:alnum:]]+$"})),
+    ({"v": 0.1 + 0.2}, one({"multipleOf": 0.1})),
+    ({"v": {"é": 1}}, one({"propertyNames": {"pattern": r"^\w+$"}})),
     ({"v": None}, one({**INTEGER, "nullable": True})),
     ({"v": [None]}, one({"items": {**INTEGER, "nullable": True}})),
     ({"v": None}, one({**INTEGER, "default": None})),
@@ -99,6 +105,10 @@ def test_what_cannot_be_judged_is_forwarded(arguments, schema):
     ("arguments", "schema"),
     [
         ({"v": None}, one(INTEGER)),
+        ({"v": 0.35}, one({"multipleOf": 0.1})),
+        ({"v": {"a b": 1}}, one({"propertyNames": {"pattern": r"^\w+$"}})),
+        ({"v": ".a", "body": "x, " * 30_000}, one({"pattern": r"^(?!\.)"})),
+        ({"v": [10**25, 10**25]}, one({"uniqueItems": True})),
         ({"v": [None]}, one({"items": INTEGER}, required=False)),
         ({"v": "a b"}, one({"pattern": r"^\w+$"})),
         ({"v": 10**20 + 1}, one({"maximum": 10**20})),
@@ -140,6 +150,8 @@ def test_a_validation_that_would_take_for_ever_is_not_begun():
     assert isinstance(check(b"[[1]]", forks), Refusal)
     assert check(b"[" * 90 + b"1" + b"]" * 90, forks) is None
     assert check({"v": "a" * 60 + "!"}, one({"pattern": r"^(a*)*\1$"})) is None
+    assert check({"v": "a" * 60_000}, one({"pattern": r"(?=.*\d)(?=.*[A-Z])"})) is None
+    assert check({"v": [10**25 + n % 9000 for n in range(9001)]}, one({"uniqueItems": True})) is None
 
 
 @pytest.mark.parametrize(
@@ -149,6 +161,7 @@ def test_a_validation_that_would_take_for_ever_is_not_begun():
         ("-0.25", {"type": "number"}, -0.25),
         ("true", {"type": "boolean"}, True),
         ("2", {"enum": [1, 2]}, 2),
+        ("3", {"anyOf": [INTEGER, {"type": "string", "pattern": "^auto$"}]}, 3),
         ("3", {"anyOf": [INTEGER, {"type": "null"}]}, 3),
         ('["1", 2]', {"type": "array", "items": INTEGER}, [1, 2]),
         ('{"v": 1}', one(INTEGER), {"v": 1}),
@@ -162,6 +175,19 @@ def test_a_string_that_holds_the_needed_json_is_decoded_and_nothing_else(sent, s
 
 def test_the_arguments_themselves_may_come_as_a_string():
     assert check('{"v": "3"}', one(INTEGER)) == Rewrite(b'{"v":3}', repaired=True)
+
+
+def test_a_repair_leaves_the_other_values_as_they_were_written():
+    assert (
+        check(rb'{"v": "3", "z": -0, "s": "\u00e9"}', one(INTEGER)).arguments
+        == rb'{"v":3,"z":-0,"s":"\u00e9"}'
+    )
+
+
+def test_many_values_are_repaired_beside_a_pattern_that_looks_ahead():
+    schema = {"properties": {"to": {"pattern": r"^(?!\.)"}, **dict.fromkeys("abcdefg", INTEGER)}}
+    rewrite = check({"a": None, **dict.fromkeys("bcdefg", "1"), "to": "me", "body": "x," * 9000}, schema)
+    assert [json.loads(rewrite.arguments)[key] for key in "abcdefg"] == [None, *[1] * 6]
 
 
 def test_a_call_that_passes_is_never_repaired():
@@ -272,6 +298,22 @@ def test_a_json_preview_cannot_be_written_back_in_any_layout(write):
     edited = json.loads(preview)
     edited["rows"][3]["name"] = "changed"
     assert check({"content": write(edited)}, previews=previews) is HOLDS_PREVIEW
+
+
+def test_a_preview_with_lines_added_at_both_ends_cannot_be_written_back():
+    preview, previews = read(log_text(100_000))
+    assert (
+        check({"content": "import os\n" + preview + "new_code()\n" * 60}, previews=previews) is HOLDS_PREVIEW
+    )
+
+
+def test_a_preview_of_many_blocks_cannot_be_written_back():
+    blocks = [*map(text, log_text(100_000).splitlines())]
+    capped = cap_message({"id": 1, "result": {"content": blocks}}, max_tool_result_bytes=8000)
+    previews = RecentPreviews()
+    previews.remember(capped.previews)
+    shown = MARK.sub("", "\n".join(texts(json.loads(capped.message.raw)["result"])[:-1]))
+    assert check({"content": shown}, previews=previews) is HOLDS_PREVIEW
 
 
 def test_a_file_that_came_inside_json_cannot_be_written_back():

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_guard.policy.shrink import Cut
 from tests.policy.clipping import cap_message, clip, next_call, text
 from tests.support.values import MARK, rows, size, strings, values
 from tests.support.wire_client import text_bytes
@@ -47,8 +48,21 @@ def test_huge_error_data_is_shrunk_as_json():
     }
 
 
-def test_a_tasks_immediate_response_is_capped():
-    result = clip({"task": {"taskId": "a"}, "_meta": {IMMEDIATE: HUGE, "other": 1}})
+def test_an_error_that_loses_both_message_and_data_leads_to_both():
+    error = capped({"id": 1, "error": {"code": 1, "message": HUGE, "data": rows(2000)}})["error"]
+    assert "offset" in next_call(error["message"])
+    assert f'{{"part":"structured","jq":".data[{len(error["data"])}:]"}}' in error["message"]
+
+
+def test_an_error_tells_of_shrunk_arguments_too():
+    cuts = [Cut(("query",), "bytes", 10, 900, 890, 10)]
+    error = capped({"id": 1, "error": {"code": 1, "message": "syntax error"}}, cuts=cuts)["error"]
+    assert error["message"].startswith("syntax error\n[mcp-guard: 890 bytes cut] The arguments were over")
+
+
+@pytest.mark.parametrize("beside", [{}, {"content": []}])
+def test_a_tasks_immediate_response_is_capped(beside):
+    result = clip({**beside, "task": {"taskId": "a"}, "_meta": {IMMEDIATE: HUGE, "other": 1}})
     assert 120_000 < len(result["_meta"][IMMEDIATE]) <= 131_072
     assert (result["task"], result["_meta"]["other"]) == ({"taskId": "a"}, 1)
 
@@ -76,6 +90,8 @@ def test_a_request_for_input_passes_as_it_is():
         HUGE,
         [HUGE],
         {"toolResult": HUGE},
+        {"task": "build", "output": HUGE},
+        {"resultType": "mystery", "output": HUGE},
         {"content": HUGE},
         {"content": {"type": "text", "text": HUGE}},
         {"content": [HUGE, None]},

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 
 import jsonschema
 import pytest
@@ -132,6 +133,7 @@ def test_other_blocks_and_fields_arrive_unchanged_and_in_order():
         IMAGE,
         {"type": "audio", "data": "QUJD" * 50_000, "mimeType": "audio/wav"},
         {"type": "resource", "resource": {"uri": "a:blob", "blob": "QUJD" * 50_000}},
+        {"type": "resource", "resource": {"uri": "a:both", "blob": "QUJD", "text": None}},
         {"type": "resource_link", "uri": "a:link", "name": "link"},
         {"type": "hologram", "depth": [1, 2]},
     ]
@@ -187,7 +189,7 @@ def test_a_cut_json_block_goes_on_by_jq_and_the_blocks_after_it_by_offset():
     page = json.dumps(rows(100))
     shown, notice = texts(clip({"content": [text(page)] * 3}, **SMALL))
     assert next_call(notice) == {"part": 1, "jq": f".[{len(json.loads(shown))}:]"}
-    assert f"2 more text blocks, from offset {len(page) + 1}" in notice
+    assert f'call it with {{"offset":{len(page) + 1}}} too' in notice
 
 
 def test_a_block_a_record_goes_on_from_the_first_record_that_is_not_whole():
@@ -202,9 +204,44 @@ def test_text_that_only_looks_like_json_is_plain_text(original):
     assert original.startswith(texts(clip({"content": [text(original)]}, **SMALL))[0])
 
 
-@pytest.mark.parametrize("original", ["[" * 5000 + "]" * 5000, json.dumps(["\ud83d", *rows(90)])])
-def test_json_that_the_fast_parser_refuses_is_still_cut_as_json(original):
-    assert isinstance(json.loads(texts(clip({"content": [text(original)]}, **SMALL))[0]), list)
+@pytest.mark.parametrize(
+    "original", ["[" * 20_000 + "]" * 20_000, json.dumps(["\ud83d", *rows(90)])], ids=len
+)
+def test_json_that_parsers_refuse_is_still_cut_as_json_but_not_left_to_jq(original):
+    shown, notice = texts(clip({"content": [text(original)]}, **SMALL))
+    assert isinstance(json.loads(shown), list)
+    assert next_call(notice) == {"offset": 0}
+
+
+def test_json_of_a_depth_that_only_just_parses_is_clipped():
+    for depth in range(850, 1010, 3):
+        document = "[" * depth + f'"{"x" * 9000}"' + "]" * depth
+        assert text_bytes(clip({"content": [text(document)]}, **SMALL)) <= 4000
+        frame = '{"jsonrpc":"2.0","id":1,"result":{"structuredContent":' + document + "}}"
+        assert len(cap_message(frame.encode(), **SMALL).message.raw) < 6000
+
+
+def test_json_with_more_values_than_jq_can_hold_goes_on_by_offset():
+    notice = texts(clip({"content": [text("[" + "1," * 2_500_000 + "1]")]}))[-1]
+    assert next_call(notice) == {"offset": 0}
+    assert "of 2500001 items" in notice
+
+
+def test_a_mark_stands_for_the_blocks_that_were_dropped_before_the_last():
+    lines = log_text(40_000).splitlines()
+    *whole, gap, last, _notice = texts(clip({"content": [*map(text, lines)]}, **SMALL))
+    assert (whole, last) == (lines[: len(whole)], lines[-1])
+    assert gap == f"[mcp-guard: {sum(map(len, lines[len(whole) : -1]))} bytes cut]"
+
+
+@pytest.mark.parametrize(("log_bytes", "text_first"), [(900_000, True), (9000, False)])
+def test_a_structure_that_repeats_the_text_and_loses_more_names_both_calls(log_bytes, text_first):
+    log = log_text(log_bytes)
+    result = clip({"content": [text(log)], "structuredContent": {"out": log, "rows": rows(100)}}, **SMALL)
+    notice = result["structuredContent"]["_mcp_guard"]
+    calls = [next_call(notice), json.loads(re.search(r"call it with (.*?) too", notice)[1])]
+    rest_of_rows = {"part": "structured", "jq": f".rows[{len(result['structuredContent']['rows'])}:]"}
+    assert calls[:: 1 if text_first else -1] == [{"offset": len(texts(result)[0])}, rest_of_rows]
 
 
 def test_json_that_fits_without_its_white_space_says_so():
@@ -299,3 +336,13 @@ def test_a_structure_that_cannot_pass_is_dropped_and_the_notice_says_the_call_su
     assert result["isError"] is True
     assert "structuredContent" not in result
     assert MARK.split(texts(result)[-1])[2].startswith(" The call itself succeeded")
+    assert next_call(texts(result)[-1]) == {"part": "structured", "offset": 0}
+
+
+def test_a_format_that_the_original_broke_too_does_not_drop_the_structure():
+    typed = tool(outputSchema={"type": "object", "properties": {"at": {"items": {"format": "date-time"}}}})
+    result = clip(
+        {"content": [], "structuredContent": {"at": ["2026-01-01T12:00:00"] * 900}}, of=typed, **SMALL
+    )
+    assert "isError" not in result
+    assert result["structuredContent"]["at"]

@@ -117,10 +117,19 @@ def nested(depth):
 )
 def test_the_bytes_that_are_scanned_grow_with_the_input_alone(document, most_scans, monkeypatch):
     scanned = []
-    for name in ("members", "items", "unquote"):
+    for name in ("members", "item_runs", "unquote"):
         reader = getattr(shrink_module.codec, name)
         monkeypatch.setattr(
             shrink_module.codec, name, lambda raw, read=reader: scanned.append(len(raw)) or read(raw)
         )
     assert len(shrink(document, 8000).json) <= 8000
     assert len(document) <= sum(scanned) <= most_scans * len(document) + 8000
+
+
+def test_whatever_json_can_write_is_taken():
+    class Name(str):
+        pass
+
+    value = {None: Name("x"), True: 2}
+    assert shrink_json(value, max_bytes=100) is value
+    assert shrink_json({**value, "log": [0] * 99}, max_bytes=32) == {"null": "x", "true": 2, "log": [0]}

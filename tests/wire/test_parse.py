@@ -74,6 +74,11 @@ def test_each_element_of_a_batch_stands_or_fails_alone():
     assert [type(element) for element in batch.elements] == [Message, Failure]
 
 
+def test_only_the_element_that_needed_it_counts_as_mended():
+    batch = parse(b"[%b,%b]" % (answer(b"1"), answer(rb'"\ud83d"')))
+    assert [element.mended for element in batch.elements] == [False, True]
+
+
 @pytest.mark.parametrize("step", [1, 7, 10_000])
 def test_lines_are_read_the_same_however_they_arrive(step):
     huge = b'{"result":{"text":"%b"},"id":5,"jsonrpc":"2.0"}' % (b"x" * 5000)

@@ -1,0 +1,45 @@
+"""The retrieval that goes on where shrunk JSON stops."""
+
+from collections.abc import Sequence
+
+from mcp_guard.policy.paths import jq_path
+from mcp_guard.policy.shrink import Cut
+
+Resume = dict[str, object]
+"""The arguments of a call to the retrieval tool, but for the id."""
+
+_MAX_PROGRAM_BYTES = 80
+# What jq reads well within its limits of time and memory.
+_MAX_JQ_BYTES = 40_000_000
+_MAX_JQ_VALUES = 2_000_000
+
+
+def jq_can_read(document: bytes) -> bool:
+    if len(document) <= 2 * _MAX_JQ_VALUES:
+        return True
+    return len(document) <= _MAX_JQ_BYTES and document.count(b",") <= _MAX_JQ_VALUES
+
+
+def by_jq(cuts: Sequence[Cut], part: str | int | None) -> Resume | None:
+    """None if nothing was cut, or the program would crowd the notice."""
+    if not cuts or len((program := _program(cuts)).encode()) > _MAX_PROGRAM_BYTES:
+        return None
+    return {"jq": program} if part is None else {"part": part, "jq": program}
+
+
+def in_structure(document: bytes, cuts: Sequence[Cut] = ()) -> Resume:
+    return by_jq(cuts if jq_can_read(document) else (), "structured") or {"part": "structured", "offset": 0}
+
+
+def _program(cuts: Sequence[Cut]) -> str:
+    main = cuts[0]
+    if main.lost_bytes * 10 < sum(cut.lost_bytes for cut in cuts):
+        # Many small cuts: no one slice makes up for them.
+        shared = main.path
+        while any(cut.path[: len(shared)] != shared for cut in cuts):
+            shared = shared[:-1]
+        return jq_path(shared)
+    place = jq_path(main.path)
+    if main.unit == "keys":
+        return f"{place}|to_entries[{main.resume}:]"
+    return f"{place}[{main.resume}:]" if main.resume or main.unit == "items" else place
