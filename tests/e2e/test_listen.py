@@ -74,8 +74,7 @@ async def test_only_stateless_clients_can_read_each_others_clipped_results(guard
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-async def test_two_hundred_abandoned_sessions_leave_nothing_behind(tmp_path):
+async def test_two_hundred_abandoned_sessions_leave_nothing_behind():
     async def abandon(kind):
         async with open_client(guard.url, kind) as client:
             result = (await client.call("text", size=200_000))["result"]
@@ -86,18 +85,16 @@ async def test_two_hundred_abandoned_sessions_leave_nothing_behind(tmp_path):
             await asyncio.gather(*map(abandon, ["session"] * 8 + ["sse"] * 2))
         await anyio.to_thread.run_sync(wait_until, lambda: not process.children(recursive=True))
 
-    def store_files():
-        descriptors = Path(f"/proc/{process.pid}/fd").iterdir()
-        return sum(os.path.realpath(descriptor).startswith(str(tmp_path)) for descriptor in descriptors)
-
-    flags = ("--session-idle-seconds", 3, "--max-sessions", 200)
-    with listening(*flags, *RAW, env={"TMPDIR": str(tmp_path)}) as guard:
+    with listening("--session-idle-seconds", 3, "--max-sessions", 200, *RAW) as guard:
         process = psutil.Process(guard.process.pid)
         await abandon_many(10)
-        descriptors = process.num_fds() - store_files()
+        descriptors = process.num_fds()
         await abandon_many(200)
-        wait_until(lambda: process.num_fds() - store_files() <= descriptors)
-        assert store_files() <= 2  # the 42 MB that were kept, in files that all sessions share
+        wait_until(lambda: process.num_fds() <= descriptors)
+        if sys.platform == "linux":  # the store's files are those without a name
+            files = Path(f"/proc/{process.pid}/fd")
+            kept = [file for file in files.iterdir() if int(file.name) > 2]
+            wait_until(lambda: not any("(deleted)" in os.path.realpath(file) for file in kept))
 
 
 async def test_several_servers_are_served_to_each_kind_of_session(tmp_path):
