@@ -5,7 +5,6 @@ import json
 import os
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import anyio
@@ -25,6 +24,12 @@ RAW = ("--name", "raw", "--", *RAW_SERVER)
 
 def says(text):
     return {"content": [{"type": "text", "text": text}]}
+
+
+def store_files(process):
+    """The open files that have no name, past stderr. Only Linux shows them."""
+    files = Path(f"/proc/{process.pid}/fd").glob("*")
+    return [file for file in files if int(file.name) > 2 and "(deleted)" in os.path.realpath(file)]
 
 
 def run(*arguments):
@@ -91,10 +96,7 @@ async def test_two_hundred_abandoned_sessions_leave_nothing_behind():
         descriptors = process.num_fds()
         await abandon_many(200)
         wait_until(lambda: process.num_fds() <= descriptors)
-        if sys.platform == "linux":  # the store's files are those without a name
-            files = Path(f"/proc/{process.pid}/fd")
-            kept = [file for file in files.iterdir() if int(file.name) > 2]
-            wait_until(lambda: not any("(deleted)" in os.path.realpath(file) for file in kept))
+        wait_until(lambda: not store_files(process))
 
 
 async def test_several_servers_are_served_to_each_kind_of_session(tmp_path):
