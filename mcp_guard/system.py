@@ -3,19 +3,24 @@
 This is imported before a server is started, so it imports as little as it can.
 """
 
+import errno
 import os
 import select
 import signal
 import stat
-import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from mcp_guard.config.targets import Command
 
+if TYPE_CHECKING:
+    import subprocess
+
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_REUSED_BYTES = 32 << 20
 _PIPE_BYTES = 1 << 20
 
 if sys.platform == "win32":
@@ -26,6 +31,8 @@ else:
 
 def spawn(command: Command, stderr: IO[bytes] | None = None) -> "subprocess.Popen[bytes]":
     """Start a server at the head of its own process group. Call this on the main thread."""
+    import subprocess
+
     return subprocess.Popen(
         command.argv,
         stdin=subprocess.PIPE,
@@ -115,6 +122,30 @@ def widen_pipe(fd: int) -> None:
 
         with suppress(OSError):
             fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+
+def reuse_large_buffers() -> None:
+    """By default glibc gives each large buffer back at once, and faulting in the next costs more than parsing it."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError):  # not glibc
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES // 2)
+            mallopt(_M_TRIM_THRESHOLD, _REUSED_BYTES)
+
+
+def reserve_space(fd: int, start: int, size: int) -> bool:
+    """Make sure that a write will find room, or raise OSError. False where that cannot be done."""
+    if sys.platform == "linux":
+        try:
+            os.posix_fallocate(fd, start, size)
+        except OSError as error:
+            if error.errno in (errno.EOPNOTSUPP, errno.EINVAL):
+                return False
+            raise
+        return True
+    return False
 
 
 def wait_for_hang_up(fd: int, *, reading: bool = False) -> bool:

@@ -7,11 +7,10 @@ from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, MIN_RESULT_BYTES, To
 from mcp_guard.policy import results
 from mcp_guard.policy.call import Call
 from mcp_guard.policy.shrink import shrink
-from mcp_guard.policy.text import read_json
 from mcp_guard.policy.tools import Tool
 from mcp_guard.policy.views import ResultView
 from mcp_guard.wire import codec
-from mcp_guard.wire.mend import mend
+from mcp_guard.wire.mend import ease, mend
 
 
 def clip_result(result: dict[str, Any], *, max_bytes: int = DEFAULT_RESULT_BYTES) -> dict[str, Any]:
@@ -51,8 +50,13 @@ def shrink_arguments(arguments: str, *, max_bytes: int) -> str:
     Text that fits, or that is not valid JSON, is returned exactly as given.
     """
     encoded = arguments.encode(errors="backslashreplace")
-    read = read_json(encoded) if len(encoded) > max_bytes else None
-    return arguments if read is None else shrink(codec.compact(read[0]), max_bytes).json.decode()
+    if len(encoded) <= max_bytes:
+        return arguments
+    try:
+        document = codec.compact(ease(encoded))
+    except codec.UNREADABLE:
+        return arguments
+    return shrink(document, max_bytes).json.decode()
 
 
 def _encode(value: object) -> tuple[bytes, bool]:

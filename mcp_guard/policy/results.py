@@ -78,8 +78,9 @@ def tell_of_shrunk_arguments(view: ResultView, call: Call) -> Clipped:
 
 def _cut_text(view: ResultView, call: Call, budget: int, structure: StructureCutter | None) -> CutContent:
     def cut(block: Block, room: int) -> Preview:
-        cutter = TextCutter(block.text or b"", call.limits.keep)
-        return structure.cut_text(block.holder["text"], cutter, room) if structure else cutter.cut(room)
+        text = block.text or b""
+        cutter = TextCutter(text, call.limits.keep)
+        return structure.cut_text(text, cutter, room) if structure else cutter.cut(room)
 
     return cut_content(view.blocks, budget, cut)
 

@@ -5,7 +5,10 @@ which end in the mark. Small fields survive wherever they stand, lists keep thei
 objects lose keys last. Each level is scanned once, so the time is at most MAX_DEPTH scans.
 """
 
+import re
+from bisect import bisect_right
 from collections.abc import Collection
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from mcp_guard.policy import utf8
@@ -13,11 +16,14 @@ from mcp_guard.policy.marks import mark
 from mcp_guard.policy.paths import Path
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
-from mcp_guard.wire.mend import flatten
+from mcp_guard.wire.mend import ease, flatten
 
 MAX_DEPTH = 48
 """A list or object that does not fit is emptied below this depth."""
 
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD]")
+_LEAST_LOOSE_BYTES = 1 << 16
+_FEW_MEMBERS = 64
 _SMALL_FIELD_BYTES = 64
 _LAST_SMALL_FIELDS = 8
 _LEAST_MEMBER_BYTES = len('"":0,')
@@ -39,18 +45,26 @@ class Shrunk(NamedTuple):
     json: bytes
     cuts: list[Cut]
     """The largest first."""
+    eased: bool = False
+    """Whether the original is too deep for parsers, or has a lone surrogate."""
 
 
 def shrink(value: Json, budget: int, keep: Collection[str] = ()) -> Shrunk:
-    """`value` is minified. Keys in `keep` are the last to go, at any depth."""
+    """Keys in `keep` are the last to go, at any depth. Raises one of UNREADABLE if `value` is not JSON."""
     try:
         return _shrink(value, budget, keep)
-    except RecursionError:  # it parsed, but only just
-        return _shrink(flatten(bytes(value)), budget, keep)
+    except RecursionError:
+        eased = ease(flatten(bytes(value)))
+    except codec.UNREADABLE:
+        if not _SURROGATE_ESCAPE.search(memoryview(value)):
+            raise
+        eased = ease(bytes(value))
+    return _shrink(eased, budget, keep)._replace(eased=True)
 
 
 def _shrink(value: Json, budget: int, keep: Collection[str]) -> Shrunk:
-    shrinker = _Shrinker(keep)
+    shrinker = _Shrinker(keep, loose_bytes=max(4 * budget, _LEAST_LOOSE_BYTES))
+    value = shrinker.tidy(value)
     if _least(value) <= budget:
         shrunk = shrinker.fit(value, budget, ())
     else:
@@ -74,12 +88,17 @@ def _member_overhead(key: str) -> int:
 
 
 class _Shrinker:
-    def __init__(self, keep: Collection[str]) -> None:
+    def __init__(self, keep: Collection[str], loose_bytes: int) -> None:
         self._keep = keep
+        self._loose_bytes = loose_bytes
         self.cuts: list[Cut] = []
 
+    def tidy(self, value: Json) -> Json:
+        """Minify a value, unless it is so large that most of that work would be for parts that get cut."""
+        return value if len(value) > self._loose_bytes else codec.minify(value)
+
     def fit(self, value: Json, budget: int, path: Path) -> Json:
-        """`budget` is at least `_least(value)`."""
+        """`value` is tidy, and `budget` is at least `_least(value)`."""
         if len(value) <= budget:
             return value
         kind = codec.kind(value)
@@ -99,38 +118,33 @@ class _Shrinker:
         return codec.quote(prefix + mark(lost))
 
     def _list(self, value: Json, budget: int, path: Path) -> bytes:
-        kept: list[Raw] = []
-        room = budget - 1  # the brackets, less the comma that the last item does without
-        total = 0
-        for run in codec.item_runs(value):
-            total += len(run)
-            for item in run if room >= 0 else ():
-                room -= len(item) + 1
-                if room < 0:
-                    first_left_out = item
-                    break
-                kept.append(item)
-        whole, kept_bytes = len(kept), sum(len(item) + 1 for item in kept)
-        if not kept and _least(first_left_out) <= budget - 2:
-            kept, kept_bytes = (
-                [Raw(self.fit(first_left_out, budget - 2, (*path, 0)))],
-                len(first_left_out) + 1,
-            )
+        items, total = codec.leading_items(value, budget)
+        ends = list(accumulate(map(len, items[:budget])))
+        # The brackets and commas of n items take n + 1 bytes.
+        whole = bisect_right(range(len(ends)), budget, key=lambda last: ends[last] + last + 2)
+        kept = items[:whole]
+        if items and not kept and _least(items[0]) <= budget - 2:
+            kept = [Raw(self.fit(items[0], budget - 2, (*path, 0)))]
         if len(kept) < total:
-            self.cuts.append(Cut(path, "items", len(kept), total, len(value) - kept_bytes, whole))
+            lost = len(value) - (ends[len(kept) - 1] + len(kept) if kept else 0)
+            self.cuts.append(Cut(path, "items", len(kept), total, lost, whole))
         return codec.dumps(kept)
 
     def _object(self, value: Json, budget: int, path: Path) -> bytes:
         members = codec.members(value)
+        if len(value) > self._loose_bytes and len(members) <= _FEW_MEMBERS:
+            members = {key: Raw(self.tidy(item)) for key, item in members.items()}
+        elif len(value) > self._loose_bytes and len(minified := codec.minify(value)) < len(value):
+            value, members = minified, codec.members(minified)
         if len(members) * _LEAST_MEMBER_BYTES < budget:
             spare = budget - 1 - sum(_member_overhead(key) + _least(item) for key, item in members.items())
-            if spare >= 0:
+            if spare >= 0 or not members:
                 return self._every_key(members, spare, path)
         kept = self._some_keys(members, budget, path)
         lost = len(value) - sum(_member_overhead(key) + len(members[key]) for key in kept)
         resume = next((index for index, key in enumerate(members) if key not in kept), len(members))
         self.cuts.append(Cut(path, "keys", len(kept), len(members), lost, resume))
-        return codec.dumps({key: kept[key] for key in members if key in kept})
+        return codec.dumps({key: kept[key] for key in filter(kept.__contains__, members)})
 
     def _every_key(self, members: Members, spare: int, path: Path) -> bytes:
         """Share out the spare bytes evenly, smallest value first, passing on what each leaves."""

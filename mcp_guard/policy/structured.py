@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from mcp_guard.policy import utf8
 from mcp_guard.policy.notice import Loss
 from mcp_guard.policy.resume import in_structure
 from mcp_guard.policy.shrink import Shrunk, shrink
 from mcp_guard.policy.text import LEAST_PREVIEW_BYTES, Preview, TextCutter
 from mcp_guard.policy.views import stand_in
 from mcp_guard.wire import codec
-from mcp_guard.wire.codec import Raw
 
 _MIRROR = b'"%b"' % stand_in(0)
 _PROBE_BYTES = 64
@@ -28,13 +28,13 @@ class StructureCutter:
         self._required = required
         self._mirrored: Shrunk | None = None
 
-    def cut_text(self, literal: Raw, cutter: TextCutter, room: int) -> Preview:
+    def cut_text(self, text: bytes, cutter: TextCutter, room: int) -> Preview:
         """Cut a text block, and if the structure repeats it, cut it so that it fits there too.
 
         One preview then stands in both views, and one next call is right for both.
         """
         preview = cutter.cut(room)
-        skeleton = _replace_string(self._structured, codec.compact(literal))
+        skeleton = _replace_string(self._structured, text)
         if skeleton is None:
             return preview
         frame = shrink(skeleton, self._budget // 2, self._required)
@@ -66,12 +66,15 @@ class StructureCutter:
         return CutStructure(shrunk.json, Loss(lost + text_loss.cut_bytes, first, shrunk, also=also))
 
 
-def _replace_string(document: bytes, literal: bytes) -> bytes | None:
-    """Put the stand-in for each value that equals `literal`, or give None if there is none."""
+def _replace_string(document: bytes, text: bytes) -> bytes | None:
+    """Put the stand-in for each string value that equals `text`, or give None if there is none."""
+    # Searching for all of a huge text would cost more than the rest of the clip.
+    probe = codec.quote(text[: utf8.floor(text, _PROBE_BYTES)])[:-1]
+    literal = b""
     pieces = []
     copied = searched = 0
-    # Searching for all of a huge literal would cost more than the rest of the clip.
-    while (start := document.find(literal[:_PROBE_BYTES], searched)) >= 0:
+    while (start := document.find(probe, searched)) >= 0:
+        literal = literal or codec.quote(text)
         end = start + len(literal)
         is_value = document[start - 1 : start] in b":[," and document[end : end + 1] != b":"
         if is_value and document.startswith(literal, start):

@@ -3,20 +3,17 @@
 import codecs
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
 from mcp_guard.policy import utf8
 from mcp_guard.policy.marks import mark
 from mcp_guard.policy.resume import Resume, by_jq, jq_can_read
 from mcp_guard.policy.shrink import Shrunk, shrink
 from mcp_guard.wire import codec
-from mcp_guard.wire.mend import ease
 
 LEAST_PREVIEW_BYTES = 128
 """Less room than this shows nothing worth reading."""
 
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
-_SURROGATE_ESCAPE = re.compile(rb"\\u[dD]")
 _NEAR_BYTES = 2048
 
 
@@ -50,36 +47,22 @@ def opens_as_json(text: bytes) -> bool:
     return _OPENS_AS_JSON.match(text) is not None
 
 
-def read_json(text: bytes) -> tuple[bytes, bool] | None:
-    """The text minified and whether it had to be eased, or None if it is not JSON."""
-    try:
-        return codec.minify(text), False
-    except codec.UNREADABLE as error:
-        # Great depth and half a surrogate pair are still JSON, though parsers refuse them.
-        if not isinstance(error, RecursionError) and not _SURROGATE_ESCAPE.search(text):
-            return None
-    try:
-        return codec.minify(ease(text)), True
-    except codec.UNREADABLE:
-        return None
-
-
 class TextCutter:
     def __init__(self, text: bytes, keep: str) -> None:
         self._text = text
         self._keep = keep
-
-    @cached_property
-    def _json(self) -> tuple[bytes, bool] | None:
-        return read_json(self._text.removeprefix(codecs.BOM_UTF8)) if opens_as_json(self._text) else None
+        self._json = text.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\n") if opens_as_json(text) else None
 
     def cut(self, budget: int) -> Preview:
         """`budget` is less than the text's size, and enough for a mark."""
         if self._json is not None:
-            document, eased = self._json
-            shrunk = shrink(document, budget)
-            suits_jq = not eased and jq_can_read(document)
-            return Preview(shrunk.json, len(self._text) - len(shrunk.json), 0, shrunk, suits_jq)
+            try:
+                shrunk = shrink(self._json, budget)
+            except codec.UNREADABLE:  # it only looks like JSON
+                self._json = None
+            else:
+                suits_jq = not shrunk.eased and jq_can_read(self._json)
+                return Preview(shrunk.json, len(self._text) - len(shrunk.json), 0, shrunk, suits_jq)
         room = budget - len(mark(len(self._text)))
         tail_room = {"head": 0, "ends": room // 4, "tail": room}[self._keep]
         end, start = self._prefix_end(room - tail_room), self._suffix_start(tail_room)

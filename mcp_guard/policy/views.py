@@ -5,6 +5,7 @@ nothing in either. A result of the wrong shape is read as text, so that no shape
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 from mcp_guard.policy.original import Original, Span
 from mcp_guard.wire import codec
@@ -83,14 +84,11 @@ class ResultView:
         return _swap_strings(lean, self._media) if self._media else lean
 
     def original(self, cap: int) -> Original:
-        spans, texts, start = [], [], 0
-        for number, block in enumerate(self.blocks, 1):
-            if block.text is not None:
-                spans.append(Span(number, start, start + len(block.text)))
-                texts.append(block.text)
-                start += len(block.text) + 1
+        texts = {number: block.text for number, block in enumerate(self.blocks, 1) if block.text is not None}
+        starts = list(accumulate((len(text) + 1 for text in texts.values()), initial=0))
+        spans = map(Span._make, zip(texts, starts, (start - 1 for start in starts[1:]), strict=False))
         clipped = self.text_bytes > cap or len(self.lean) <= cap
-        return Original(b"\n".join(texts), tuple(spans), self.structured, clipped, cap)
+        return Original(b"\n".join(texts.values()), tuple(spans), self.structured, clipped, cap)
 
     def _without_media(self, structured: bytes) -> bytes:
         if not structured:
@@ -133,7 +131,7 @@ def _read_blocks(content: Raw | None) -> list[Block]:
 
 
 def _read_block(fields: Members) -> Block:
-    block_type = codec.get(fields, "type")
+    block_type = "text" if fields.get("type") == _TEXT_TYPE else codec.get(fields, "type")
     if block_type == "text" and "text" in fields:
         return Block(fields, text_of(fields["text"]))
     if block_type == "resource":

@@ -3,6 +3,9 @@
 Records are appended to a segment, which is one file, and space is freed a segment at a time. A
 segment takes records until it has a 16th of the store's size, and for a 16th of the time to live.
 So some 50 descriptors serve any number of records, and expired bytes stay at most that much longer.
+
+Filling the page cache can take longer than clipping. So once the disk has promised the space for
+a large record, it is written while the answer goes out, and a read of it waits for that write.
 """
 
 import threading
@@ -10,11 +13,13 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from mcp_guard import system
 from mcp_guard.policy.original import Original
 from mcp_guard.retrieval.layout import pack
 from mcp_guard.retrieval.warn import Warnings
 
 _SEGMENTS = 16
+_BACKGROUND_BYTES = 1 << 19
 
 
 class _Entry(NamedTuple):
@@ -31,21 +36,45 @@ class _Segment:
         self.entries: dict[str, _Entry] = {}
         self.size = 0
         self.opened = self.expires = time.monotonic()
+        self._writer: threading.Thread | None = None
+        self._unwritten = ""
 
     def append(self, key: str, pieces: list[bytes], expires: float) -> None:
-        self.file.seek(self.size)
+        size = sum(map(len, pieces))
         try:
-            for piece in pieces:
-                rest = memoryview(piece)
-                while rest:
-                    rest = rest[self.file.write(rest) :]
+            if size >= _BACKGROUND_BYTES and system.reserve_space(self.file.fileno(), self.size, size):
+                self._writer = threading.Thread(target=self._write_or_forget, args=(key, self.size, pieces))
+            else:
+                self._write(self.size, pieces)
         except OSError:
             self.file.truncate(self.size)
             raise
-        size = sum(map(len, pieces))
         self.entries[key] = _Entry(self.size, size, expires)
         self.size += size
         self.expires = expires
+        if self._writer is not None:
+            self._writer.start()
+
+    def settle(self) -> None:
+        """Wait for a write that is under way. Call this before any use of the file."""
+        if self._writer is not None:
+            self._writer.join()
+            self._writer = None
+            self.entries.pop(self._unwritten, None)
+            self._unwritten = ""
+
+    def _write(self, start: int, pieces: list[bytes]) -> None:
+        self.file.seek(start)
+        for piece in pieces:
+            rest = memoryview(piece)
+            while rest:
+                rest = rest[self.file.write(rest) :]
+
+    def _write_or_forget(self, key: str, start: int, pieces: list[bytes]) -> None:
+        try:
+            self._write(start, pieces)
+        except OSError:  # the space was ours, so the disk itself is failing
+            self._unwritten = key
 
 
 class FileStore:
@@ -68,6 +97,7 @@ class FileStore:
             return False
         with self._lock:
             for segment in self._segments:
+                segment.settle()
                 segment.entries.pop(key, None)
             self._drop_empty()
             while sum(segment.size for segment in self._segments) + size > self._max_bytes:
@@ -84,6 +114,8 @@ class FileStore:
     def fetch(self, key: str, start: int, end: int) -> bytes:
         with self._lock:
             for segment in self._segments:
+                if key in segment.entries:
+                    segment.settle()
                 entry = segment.entries.get(key)
                 if entry and entry.expires > time.monotonic():
                     segment.file.seek(entry.start + start)
@@ -116,6 +148,7 @@ class FileStore:
 
     def _drop(self, segment: _Segment) -> None:
         self._segments.remove(segment)
+        segment.settle()
         with suppress(OSError):  # a late write error, about data that is no longer wanted
             segment.file.close()
 

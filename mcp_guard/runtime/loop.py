@@ -34,6 +34,7 @@ def run(main: Callable[[], Awaitable[T]]) -> T:
     logger.handlers, logger.propagate = [_StderrHandler()], False
     logger.setLevel(logging.INFO)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    system.reuse_large_buffers()
     return anyio.run(main, backend_options={"use_uvloop": sys.platform != "win32"})
 
 

@@ -42,7 +42,7 @@ class PipeEndpoint:
         self._unsent: deque[memoryview] = deque()
         self._unsent_bytes = 0
         self._sent = Pulse()
-        self._paused = self._at_eof = self._broken = False
+        self._paused = self._at_eof = self._broken = self._widened = False
         system.set_blocking(reader, False)
         system.set_blocking(writer, False)
         self._loop.add_reader(reader, self._read)
@@ -106,7 +106,8 @@ class PipeEndpoint:
             return False
         except OSError:
             chunk = b""
-        if len(chunk) == _PIPE_BYTES == self._read_bytes:
+        if len(chunk) > _PIPE_BYTES // 2 and not self._widened:
+            self._widened = True
             system.widen_pipe(self._reader)
         # A large buffer is slow to allocate, so it is only asked for in the midst of a large message.
         self._read_bytes = _PIPE_BYTES if chunk.endswith(b"\n") else _LARGE_READ_BYTES

@@ -6,7 +6,7 @@ number exact, and costs nothing for the parts that nobody looks at.
 
 import io
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -40,13 +40,15 @@ loads_exact = msgspec.json.Decoder(float_hook=Raw).decode
 _CHUNK_BYTES = 1 << 18
 # Between two characters: at an escape that is not half of a pair, or well clear of any escape.
 _CHARACTER_START = re.compile(rb"(?<!\\)\\(?!u[dD][c-fC-F])|(?<=[^\\]{6})[^\x80-\xbf]")
+_NEEDLESS_ESCAPE = re.compile(rb"\\[u/]")
+_RUN_BYTES = 1 << 16
+_NOT_SPACE = re.compile(rb"\S")
 _COMMA = re.compile(rb",")
 _BETWEEN_ITEMS = {
-    OBJECT: re.compile(rb",(?<=\},)(?=\{)"),
-    ARRAY: re.compile(rb",(?<=\],)(?=\[)"),
-    STRING: re.compile(rb',(?<=",)(?=")'),
+    b"{": re.compile(rb",(?<=\},)(?=\s*\{)"),
+    b"[": re.compile(rb",(?<=\],)(?=\s*\[)"),
+    b'"': re.compile(rb',(?<=",)(?=\s*")'),
 }
-_NEEDLESS_ESCAPE = re.compile(rb"\\[u/]")
 
 
 def kind(value: Json) -> int:
@@ -69,19 +71,45 @@ def get_members(parent: Members, key: str) -> Members:
     return members(value) if value is not None and kind(value) == OBJECT else {}
 
 
-def item_runs(array: Json) -> Iterator[list[Raw]]:
-    """The items of a minified array, some at a time, as a `Raw` can be thirty times a tiny item's size."""
+def leading_items(array: Json, most_bytes: int) -> tuple[list[Raw], int]:
+    """An array's first items, minified and more than `most_bytes` of them, and the count of all.
+
+    The rest are only counted, a run at a time, as a `Raw` can be thirty times a tiny item's size.
+    """
     inside = memoryview(array)[1:-1]
-    between = _BETWEEN_ITEMS.get(inside[0] if inside else 0, _COMMA)
-    start = 0
-    while comma := between.search(inside, start + _CHUNK_BYTES, start + 2 * _CHUNK_BYTES):
+    opening = _NOT_SPACE.search(inside)
+    between = _BETWEEN_ITEMS.get(opening[0] if opening else b"", _COMMA)
+    leading: list[Raw] = []
+    total = start = 0
+    in_runs = True
+    while start <= len(inside):
+        window = (inside, start + _RUN_BYTES, start + 2 * _RUN_BYTES)
+        comma = (between.search(*window) or _COMMA.search(*window)) if in_runs else None
+        end = comma.start() if comma else len(inside)
+        run = b"".join((b"[", inside[start:end], b"]" if comma else memoryview(array)[-1:]))
         try:
-            run = items(b"".join((b"[", inside[start : comma.start()], b"]")))
-        except msgspec.DecodeError:  # that comma was inside an item
-            break
-        yield run
-        start = comma.end()
-    yield items(b"".join((b"[", inside[start:], b"]")) if start else array)
+            if most_bytes >= 0:
+                run = minify(run)
+                leading += items(run)
+                most_bytes -= len(run) - 1
+                count = len(leading) - total
+            else:
+                count = _count_items(run)
+        except msgspec.DecodeError:
+            if comma is None:
+                raise
+            in_runs = False  # that comma was inside an item
+            continue
+        if not count and (start or comma):
+            raise msgspec.DecodeError("a comma with no item beside it")
+        total, start = total + count, end + 1
+    return leading, total
+
+
+def _count_items(array: bytes) -> int:
+    if b'"' in array or b"{" in array or array.rfind(b"[") > 0:
+        return len(items(array))
+    return 0 if (numbers := minify(array)) == b"[]" else numbers.count(b",") + 1
 
 
 def raw(value: object) -> Raw:
@@ -95,12 +123,11 @@ def minify(document: Json) -> bytes:
 
 def compact(value: Json) -> bytes:
     """The form in which a client shows a value: minified, with no escape that it can do without."""
-    if _NEEDLESS_ESCAPE.search(memoryview(value)):
-        try:
-            return dumps(loads_exact(value))
-        except msgspec.ValidationError:  # an integer of thousands of digits
-            pass
-    return minify(value)
+    minified = minify(value)
+    if b"\\" in minified and _NEEDLESS_ESCAPE.search(minified):
+        with suppress(msgspec.ValidationError):  # an integer of thousands of digits
+            return dumps(loads_exact(minified))
+    return minified
 
 
 def quote(text: bytes) -> bytes:
@@ -114,11 +141,12 @@ def unquote(string: Json) -> bytes:
         whole: str = loads(string)
         return whole.encode()
     inside = memoryview(string)[1:-1]
-    text = io.BytesIO()
+    text = io.BytesIO(bytes(len(inside)))  # sized once: the text is never longer than its JSON
     start = 0
     while start < len(inside):
         boundary = _CHARACTER_START.search(inside, start + _CHUNK_BYTES)
         end = boundary.start() if boundary else len(inside)
         text.write(loads(b"".join((b'"', inside[start:end], b'"'))).encode())
         start = end
+    text.truncate()
     return text.getvalue()

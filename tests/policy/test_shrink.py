@@ -39,6 +39,19 @@ def test_any_arguments_stay_json_and_fit(value, cap, indent, escaped):
     assert shrink_arguments(shrunk, max_bytes=cap) == shrunk
 
 
+@given(values, st.integers(64, 1000), st.sampled_from([0, 30]))
+def test_white_space_left_in_large_values_costs_none_of_the_budget(value, cap, indent):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shrink_module, "_LEAST_LOOSE_BYTES", 0)
+        shrunk = shrink(json.dumps([{"v": value}], indent=indent, ensure_ascii=False).encode(), cap)
+        loose = shrink(json.dumps({"v": value}, indent=indent, ensure_ascii=False).encode(), cap)
+    for result, original in ((shrunk, [{"v": value}]), (loose, {"v": value})):
+        assert result.json.decode() == compact(json.loads(result.json))
+        assert len(result.json) <= cap
+        assert is_part_of(json.loads(result.json), original)
+        assert bool(result.cuts) == (json.loads(result.json) != original)
+
+
 @pytest.mark.parametrize(
     "malformed", ['{"a": "' + "x" * 900, "x" * 900, '{"a": NaN, "b": "\\ud83d' + "x" * 900 + '"}', ""]
 )
@@ -117,10 +130,12 @@ def nested(depth):
 )
 def test_the_bytes_that_are_scanned_grow_with_the_input_alone(document, most_scans, monkeypatch):
     scanned = []
-    for name in ("members", "item_runs", "unquote"):
+    for name in ("members", "leading_items", "unquote"):
         reader = getattr(shrink_module.codec, name)
         monkeypatch.setattr(
-            shrink_module.codec, name, lambda raw, read=reader: scanned.append(len(raw)) or read(raw)
+            shrink_module.codec,
+            name,
+            lambda raw, *rest, read=reader: scanned.append(len(raw)) or read(raw, *rest),
         )
     assert len(shrink(document, 8000).json) <= 8000
     assert len(document) <= sum(scanned) <= most_scans * len(document) + 8000
