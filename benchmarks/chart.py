@@ -15,7 +15,7 @@ _BAR_WIDTH = 150
 _LINE = 19
 _HEAD = 62
 _INK, _FAINT_INK = "#1f2328", "#59636e"
-_COLOURS = {"mcp-guard": "#0969da", "direct": "#d1d9e0"}
+_COLOURS = {"mcp-guard": "#0969da", "direct": "#d1d9e0", "bare pipe": "#d1d9e0"}
 _RIVAL_COLOUR = "#8c959f"
 
 

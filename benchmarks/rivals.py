@@ -23,10 +23,12 @@ CLIENTS = 32
 
 _ON_STDIO = {
     "direct": routes.direct,
+    "bare pipe": routes.bare_pipe,
     GUARD: routes.guard,
     "fastmcp": routes.fastmcp,
     "jmunch-mcp": routes.jmunch,
 }
+_UNCAPPED = ("direct", "bare pipe")
 _LISTENING = {GUARD: routes.listening_guard, "mcp-proxy": routes.listening_mcp_proxy}
 _LOAD_SECONDS = 1.0
 
@@ -73,7 +75,7 @@ _OWN_TARGETS = {
 
 
 def run(wanted: Wanted) -> tuple[list[Table], list[Panel]]:
-    names = ["direct", GUARD, *RIVALS]
+    names = ["direct", "bare pipe", GUARD, *RIVALS]
     table = Table(["", *names, "target", "holds"])
     panels = []
     for label, unit, measure, target in _ROWS:
@@ -112,7 +114,7 @@ def _calls(make_case: Callable[[], Case], lossy: set[str]) -> Figures:
 def _checked_call(client: Client, case: Case, name: str, lossy: set[str]) -> float:
     milliseconds, result = client.call("tool", case.arguments)
     try:
-        case.check(result, capped=name != "direct")
+        case.check(result, capped=name not in _UNCAPPED)
     except NotShown:
         if name not in RIVALS:
             raise
@@ -147,7 +149,7 @@ def _peak_memory(lossy: set[str]) -> Figures:
         return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) / 1024
 
     with Site({"tool": case}) as site:
-        proxies = {name: partial(partial, sample, name) for name in _ON_STDIO if name != "direct"}
+        proxies = {name: partial(partial, sample, name) for name in _ON_STDIO if name not in _UNCAPPED}
         return compare(proxies, rounds=1, warm_up=False)
 
 

@@ -22,6 +22,10 @@ def direct(site: Site, *_flags: str) -> StdioClient:
     return _stdio(site, site.upstream)
 
 
+def bare_pipe(site: Site) -> StdioClient:
+    return _stdio(site, [sys.executable, HERE / "bare_pipe.py", *site.upstream])
+
+
 def guard(site: Site, *flags: str) -> StdioClient:
     return _stdio(site, [GUARD, "run", *flags, "--", *site.upstream])
 

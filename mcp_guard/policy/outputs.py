@@ -66,7 +66,7 @@ def _cap_output(message: Message, method: str, call: Call, keep: Keep) -> Capped
     if key == "error":
         capped = capper.error(value)
     elif method in RESULT_METHODS and not _is_interim(message):
-        capped = capper.result(capper.immediate(value) if isinstance(value, dict) else value)
+        capped = capper.result(capper.immediate(value) if isinstance(value, dict) else value, message.blocks)
     else:
         capped = capper.task(capper.immediate(value)) if isinstance(value, dict) else value
 
@@ -94,8 +94,8 @@ class _Capper:
     outcome: Capped
     changed: bool = False
 
-    def result(self, result: object) -> object:
-        view = ResultView(result)
+    def result(self, result: object, blocks: list[Members] | None = None) -> object:
+        view = ResultView(result, blocks)
         if view.size > self.call.fitting_bytes:
             return self._clipped(view.size, results.clip(view, self.call, self._store(view)))
         if self.call.argument_cuts:

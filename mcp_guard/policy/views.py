@@ -54,11 +54,11 @@ def has_views(result: Members) -> bool:
 
 
 class ResultView:
-    def __init__(self, result: object) -> None:
-        """`result` is `Members`, or whatever else the server put there."""
+    def __init__(self, result: object, blocks: list[Members] | None = None) -> None:
+        """`result` is `Members`, or whatever else the server put there. `blocks` is its content, if known."""
         if isinstance(result, dict) and has_views(result):
             self.fields: Members = result
-            self.blocks = _read_blocks(result.get("content"))
+            self.blocks = [*map(_read_block, blocks)] if blocks else _read_blocks(result.get("content"))
         else:
             kept = ("resultType", "isError")
             self.fields = (

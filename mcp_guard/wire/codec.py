@@ -1,4 +1,4 @@
-"""The JSON codec. No other module imports a JSON library for messages.
+"""The JSON codec. Nothing outside `wire` imports a JSON library for messages.
 
 A `Raw` is a slice of a document that was checked but not decoded. Working on slices keeps every
 number exact, and costs nothing for the parts that nobody looks at.
