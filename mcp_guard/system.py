@@ -125,7 +125,7 @@ def widen_pipe(fd: int) -> None:
 
 
 def reuse_large_buffers() -> None:
-    """By default glibc gives each large buffer back at once, and faulting in the next costs more than parsing it."""
+    """glibc gives each large buffer back at once, and faulting in the next costs more than parsing it."""
     if sys.platform == "linux":
         import ctypes
 

@@ -4,6 +4,8 @@ Calls keep their order: while one waits for a listing, those behind it wait too.
 refused or rewritten on a schema that was listed before the call came.
 """
 
+from typing import NamedTuple
+
 from mcp_guard.core.actions import ToUpstream
 from mcp_guard.core.connection import Connection
 from mcp_guard.core.listing import Listing
@@ -13,14 +15,23 @@ from mcp_guard.policy import sentences
 from mcp_guard.policy.arguments import Rewrite, check_arguments
 from mcp_guard.policy.call import Call
 from mcp_guard.policy.sentences import Refusal
+from mcp_guard.policy.tools import Tool
 from mcp_guard.wire.codec import Raw
 from mcp_guard.wire.revisions import own_result
+
+
+class _Held(NamedTuple):
+    request: Request
+    call: Call
+    judged_by: Tool | None
+    verdict: Refusal | Rewrite | None
+    """It stands if the listing brings the same tool again."""
 
 
 class CallGate:
     def __init__(self, connection: Connection) -> None:
         self.listing = Listing(connection, on_done=self._release)
-        self.held: list[tuple[Request, Call]] = []
+        self.held: list[_Held] = []
         self._connection = connection
         self._ledger, self._link, self._catalog = connection.ledger, connection.link, connection.catalog
         self._warned_of: set[str] = set()
@@ -31,16 +42,18 @@ class CallGate:
         self.listing.reset()
 
     def admit(self, request: Request, call: Call) -> None:
-        if self.held:
-            self.held.append((request, call))
-            return
-        if self._catalog.current(call.tool.name) is not None and self._check(request, call) is None:
+        tool = None if self.held else self._catalog.current(call.tool.name)
+        verdict = None if tool is None else self._check(request, call)
+        if tool is not None and verdict is None:
             self._decide(request, call, None)
-        elif self.listing.worth_trying:
-            self.held.append((request, call))
+            return
+        self.held.append(_Held(request, call, tool, verdict))
+        if len(self.held) > 1:
+            return
+        if self.listing.worth_trying:
             self.listing.start(request.message)
         else:
-            self._decide(request, call, self._check(request, call))
+            self._release()
 
     def refuse(self, request: Request, call: Call, refusal: Refusal) -> None:
         self._ledger.log(call, f"refused: {refusal.cause}")
@@ -48,11 +61,15 @@ class CallGate:
         self._ledger.report(request, "refused")
 
     def _release(self) -> None:
-        held, self.held = self.held, []
-        for request, call in held:
+        released, self.held = self.held, []
+        for held in released:
+            request, call = held.request, held.call
             if self._ledger.is_open(request):
                 with contained(self._connection, request):
-                    self._decide(request, call, self._check(request, call))
+                    unchanged = held.judged_by is not None and held.judged_by is self._catalog.current(
+                        call.tool.name
+                    )
+                    self._decide(request, call, held.verdict if unchanged else self._check(request, call))
 
     def _check(self, request: Request, call: Call) -> Refusal | Rewrite | None:
         current = self._catalog.current(call.tool.name)

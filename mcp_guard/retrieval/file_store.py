@@ -5,12 +5,13 @@ segment takes records until it has a 16th of the store's size, and for a 16th of
 So some 50 descriptors serve any number of records, and expired bytes stay at most that much longer.
 
 Filling the page cache can take longer than clipping. So once the disk has promised the space for
-a large record, it is written while the answer goes out, and a read of it waits for that write.
+a large record, it is written while the answer goes out, and read from memory until then.
 """
 
 import threading
 import time
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 from mcp_guard import system
@@ -37,13 +38,14 @@ class _Segment:
         self.size = 0
         self.opened = self.expires = time.monotonic()
         self._writer: threading.Thread | None = None
-        self._unwritten = ""
+        self._unwritten: tuple[str, list[bytes]] | None = None
 
     def append(self, key: str, pieces: list[bytes], expires: float) -> None:
         size = sum(map(len, pieces))
         try:
             if size >= _BACKGROUND_BYTES and system.reserve_space(self.file.fileno(), self.size, size):
-                self._writer = threading.Thread(target=self._write_or_forget, args=(key, self.size, pieces))
+                self._unwritten = key, pieces
+                self._writer = threading.Thread(target=self._write_reserved, args=(self.size, pieces))
             else:
                 self._write(self.size, pieces)
         except OSError:
@@ -55,13 +57,23 @@ class _Segment:
         if self._writer is not None:
             self._writer.start()
 
+    def read(self, key: str, start: int, end: int) -> bytes:
+        entry, unwritten = self.entries[key], self._unwritten
+        if unwritten is not None and unwritten[0] == key:
+            offsets = accumulate(map(len, unwritten[1]), initial=0)
+            pieces = zip(unwritten[1], offsets, strict=False)
+            return b"".join(piece[max(0, start - at) : max(0, end - at)] for piece, at in pieces)
+        self.settle()
+        self.file.seek(entry.start + start)
+        return self.file.read(max(0, min(end, entry.size) - start))
+
     def settle(self) -> None:
         """Wait for a write that is under way. Call this before any use of the file."""
         if self._writer is not None:
             self._writer.join()
-            self._writer = None
-            self.entries.pop(self._unwritten, None)
-            self._unwritten = ""
+            if self._unwritten is not None:
+                self.entries.pop(self._unwritten[0], None)
+            self._writer = self._unwritten = None
 
     def _write(self, start: int, pieces: list[bytes]) -> None:
         self.file.seek(start)
@@ -70,11 +82,10 @@ class _Segment:
             while rest:
                 rest = rest[self.file.write(rest) :]
 
-    def _write_or_forget(self, key: str, start: int, pieces: list[bytes]) -> None:
-        try:
+    def _write_reserved(self, start: int, pieces: list[bytes]) -> None:
+        with suppress(OSError):  # the space was ours, so the disk itself is failing
             self._write(start, pieces)
-        except OSError:  # the space was ours, so the disk itself is failing
-            self._unwritten = key
+            self._unwritten = None
 
 
 class FileStore:
@@ -114,12 +125,9 @@ class FileStore:
     def fetch(self, key: str, start: int, end: int) -> bytes:
         with self._lock:
             for segment in self._segments:
-                if key in segment.entries:
-                    segment.settle()
                 entry = segment.entries.get(key)
                 if entry and entry.expires > time.monotonic():
-                    segment.file.seek(entry.start + start)
-                    return segment.file.read(max(0, min(end, entry.size) - start))
+                    return segment.read(key, start, end)
         return b""
 
     def forget(self, scope: str) -> None:

@@ -59,6 +59,7 @@ class _Switchboard:
         self._lines: dict[str, _Line] = {}
         self._catching_up = 0
         """How many servers are backed up, but not yet taken for stalled."""
+        self._has_ended = False
         self._progress = Pulse()
         self._deadline: float | None = None
         self._deadline_moved = Pulse()
@@ -83,7 +84,8 @@ class _Switchboard:
 
     async def _read_server(self, name: str, line: _Line) -> None:
         while True:
-            if self._perform(self._hub.from_server(name, await line.from_relay.take())):
+            received = await line.from_relay.take()
+            if not self._has_ended and self._perform(self._hub.from_server(name, received)):
                 await self._client.drain()
 
     async def _keep_time(self) -> None:
@@ -98,6 +100,7 @@ class _Switchboard:
             while self._hub.owes_answers:
                 await self._progress.wait()
         self._perform(self._hub.give_up())
+        self._has_ended = True  # the errors of relays that are being stopped are no news
         for name, line in self._lines.items():
             line.to_relay.close(Closed("the client closed the connection"))
             if not self._hub.is_idle(name):  # its relay would wait all over again

@@ -276,3 +276,11 @@ def test_an_sdk_client_on_http_falls_back_to_the_handshake_and_is_asked_by_an_ht
             assert client.greeting["revision"] == "2025-11-25"
             assert texts(client.call("raw__text", size=5)) == [log_text(5)]
             assert texts(client.call("web__sample", prompt="Hello")) == ["a sampled reply"]
+
+
+def test_a_server_that_is_still_starting_is_not_blamed_when_the_guard_ends(hub):
+    with hub(a=RAW_SERVER, mute=MUTE) as client:
+        client.initialize()
+        client.process.stdin.close()
+        assert client.process.wait(30) == 0
+        assert "shutting down" not in client.stderr

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.retrieval.shelf import Reply, pages
-from tests.support.listening import wait_until
+from tests.support.processes import wait_until
 from tests.support.raw_server import log_text
 from tests.support.wire_client import RAW_SERVER, STATELESS_META, guarded, text_bytes, texts
 

@@ -12,7 +12,8 @@ from mcp_guard.retrieval import redis_store
 from mcp_guard.retrieval.store import new_id, open_store
 from tests.interop.programs import program
 from tests.retrieval.shelf import Reply, Shelf, original, pages
-from tests.support.listening import listening, wait_until
+from tests.support.listening import listening
+from tests.support.processes import wait_until
 from tests.support.raw_server import log_text
 from tests.support.sdk_client import python_client
 from tests.support.sdk_process import SDK_SERVER
