@@ -5,18 +5,21 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from mcp_guard.config.clients.entry import Entry, Unsuited
-from mcp_guard.config.clients.file import ClientFile, is_json, parse, read_text
+from mcp_guard.config.clients.entry import ALLOWED_TOOLS_KEYS, Entry, Unsuited
+from mcp_guard.config.clients.file import ClientFile, is_json, parse, table_at
 from mcp_guard.config.clients.guard_line import read_guard_line
 from mcp_guard.config.clients.unwrapping import unwrapped
 from mcp_guard.config.clients.variables import translate
 from mcp_guard.config.documents.layout import Table
 from mcp_guard.config.errors import ConfigError
+from mcp_guard.config.names import RETRIEVAL_PREFIX
+
+_DENIED_TOOLS_KEYS = ("disabled_tools", "disabledTools", "excludeTools")
 
 
-def read_servers(path: Path) -> dict[str, dict[str, object]] | None:
+def read_servers(path: Path, text: str) -> dict[str, dict[str, object]] | None:
     """None for TOML that is not Codex's. No server in the answer runs the guard on a config again."""
-    file = _client_file(path)
+    file = _client_file(path, text)
     if file is None:
         return None
     # A project's servers come later than the user's, and so win, as they do in Claude Code.
@@ -24,21 +27,39 @@ def read_servers(path: Path) -> dict[str, dict[str, object]] | None:
     servers = {}
     for name, entry in {entry.name: entry for entry in here}.items():
         try:
-            if entry.enabled and (bare := _without_guard(entry)) and (table := _table(bare, path)):
+            if (
+                _is_on(entry, file.document.value)
+                and (bare := _without_guard(entry))
+                and (table := _table(bare, path))
+            ):
                 servers[name] = table
         except Unsuited as reason:
             raise ConfigError(f"{path}: server {name!r}: {reason}") from None
     return servers
 
 
-def _client_file(path: Path) -> ClientFile | None:
-    text = read_text(path)
+def _client_file(path: Path, text: str) -> ClientFile | None:
     if is_json(path, text):
         return parse(path, text)
     if "mcp_servers" not in text:
         return None
     file = parse(path, text)
     return file if "mcp_servers" in file.document.value else None
+
+
+def _is_on(entry: Entry, root: Table) -> bool:
+    """Claude Code and Gemini CLI keep the switch outside the entry."""
+    project, gemini = table_at(root, ("projects", str(Path.cwd()))), table_at(root, ("mcp",))
+    allowed = _names(gemini, "allowed")
+    return (
+        entry.enabled
+        and entry.name not in [*_names(project, "disabledMcpServers"), *_names(gemini, "excluded")]
+        and (not allowed or entry.name in allowed)
+    )
+
+
+def _names(table: Table, key: str) -> list[str]:
+    return [*map(str, table[key])] if isinstance(table.get(key), list) else []
 
 
 def _without_guard(entry: Entry) -> Entry | None:
@@ -76,7 +97,21 @@ def _table(entry: Entry, path: Path) -> Table | None:
     else:
         logging.getLogger("mcp_guard").warning("%s: %r has no command or URL: left out", path, entry.name)
         return None
+    table["tools"] = _tool_tables(entry)
     return {key: value for key, value in table.items() if value}
+
+
+def _tool_tables(entry: Entry) -> Table:
+    """A client filters tools by entry, and so cannot once they all come through the guard's."""
+    hidden = {}
+    for key in ALLOWED_TOOLS_KEYS:
+        if isinstance(entry.table.get(key), list):
+            # Gemini CLI also takes `name(arguments)`.
+            hidden = {"*": True} | {name.partition("(")[0]: False for name in _names(entry.table, key)}
+    hidden |= {name: True for key in _DENIED_TOOLS_KEYS for name in _names(entry.table, key)}
+    return {
+        name: {"hidden": value} for name, value in hidden.items() if not name.startswith(RETRIEVAL_PREFIX)
+    }
 
 
 def _codex_headers(entry: Entry) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.table import Table, as_key
+from mcp_guard.config.text import read_text
 from mcp_guard.config.variables import references
 
 _HINTS = {
@@ -45,27 +46,17 @@ def read_file(path: str | None) -> ConfigFile:
         if not os.path.exists(path):
             return _config_file(path, {})
     path = os.path.expanduser(path)
-    text = _read_text(path)
+    text = re.sub(r"\r\n?", "\n", read_text(path).removeprefix("\ufeff"))
     import tomllib  # Most runs have no file.
 
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        if file := _read_as_a_clients(path):
+        if file := _read_as_a_clients(path, text):
             return file
         raise ConfigError(f"{path} is not valid TOML: {error}{_hint(text, str(error))}") from None
     # Codex's config is TOML too.
-    return ("mcp_servers" in document and _read_as_a_clients(path)) or _config_file(path, document)
-
-
-def _read_text(path: str) -> str:
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            return file.read()
-    except OSError as error:
-        raise ConfigError(f"cannot read the config file {path!r}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    return ("mcp_servers" in document and _read_as_a_clients(path, text)) or _config_file(path, document)
 
 
 def _hint(text: str, error: str) -> str:
@@ -75,12 +66,16 @@ def _hint(text: str, error: str) -> str:
     return next((f": {hint}" for slip, hint in _HINTS.items() if re.search(slip, line)), "")
 
 
-def _read_as_a_clients(path: str) -> ConfigFile | None:
+def _read_as_a_clients(path: str, text: str) -> ConfigFile | None:
     from pathlib import Path
 
     from mcp_guard.config.client_files import read_servers
 
-    servers = read_servers(Path(path))
+    servers = read_servers(Path(path), text)
+    if servers == {}:
+        raise ConfigError(
+            f"{path} has no server to run: add one, or put the guard's own settings in a TOML file"
+        )
     return None if servers is None else _config_file(path, {"servers": servers})
 
 

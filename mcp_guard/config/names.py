@@ -4,6 +4,8 @@ import re
 import zlib
 from collections.abc import Iterable
 
+RETRIEVAL_PREFIX = "read_clipped_"
+
 _LONGEST_SUFFIX = 16
 """Clients allow about 60 characters, and put the server's key in front."""
 
@@ -20,7 +22,7 @@ def default_name(words: Iterable[str]) -> str:
 
 def retrieval_tool_name(name: str) -> str:
     if len(name) <= _LONGEST_SUFFIX and re.fullmatch(r"[A-Za-z0-9_-]+", name):
-        return f"read_clipped_{name}"
+        return RETRIEVAL_PREFIX + name
     readable = "-".join(re.findall(r"[A-Za-z0-9]+", name))[: _LONGEST_SUFFIX - 7]
     suffix = f"{readable.rstrip('-')}-{fingerprint([name])[:6]}".lstrip("-")
-    return f"read_clipped_{suffix}"
+    return RETRIEVAL_PREFIX + suffix

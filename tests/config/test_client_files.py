@@ -1,10 +1,13 @@
 import json
+import os
+import sys
 from pathlib import Path
 
 import pytest
 
 from mcp_guard.config.client_files import read_servers
 from mcp_guard.config.errors import ConfigError
+from tests.config.reading import refusal, server
 
 
 @pytest.fixture
@@ -12,9 +15,7 @@ def read(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def read(name, content):
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
-        return read_servers(Path(name))
+        return read_servers(Path(name), content if isinstance(content, str) else json.dumps(content))
 
     return read
 
@@ -119,3 +120,42 @@ def test_of_claude_codes_projects_only_the_current_one_counts_and_it_wins(read):
     projects = {str(Path.cwd()): servers(a="here"), "/elsewhere": servers(c="there")}
     found = read(".claude.json", {"projects": projects, **servers(a="user", b="user")})
     assert found == {"a": {"command": "here"}, "b": {"command": "user"}}
+
+
+@pytest.mark.parametrize(
+    ("lists", "shown"),
+    [
+        ({"enabled_tools": ["read", "write"], "disabled_tools": ["write"]}, ["read"]),
+        ({"includeTools": ["read(path)", "list"], "excludeTools": ["list"]}, ["read"]),
+        ({"disabledTools": ["write"]}, ["read", "list"]),
+        ({"tools": ["*"]}, ["read", "write", "list"]),
+        ({"enabled_tools": []}, []),
+        ({"tools": {"read": {"approval_mode": "auto"}}}, ["read", "write", "list"]),
+    ],
+)
+def test_tools_that_the_client_would_not_offer_are_hidden(lists, shown):
+    Path("a.json").write_text(json.dumps({"mcpServers": {"a": {"command": "x", **lists}}}))
+    found = server("--config a.json")
+    assert [tool for tool in ("read", "write", "list") if not found.for_tool(tool).hidden] == shown
+
+
+def test_servers_that_are_switched_off_outside_their_entries_are_left_out(read):
+    servers = {"mcpServers": {name: {"command": "x"} for name in "abc"}}
+    projects = {str(Path.cwd()): {"disabledMcpServers": ["a"]}, "/elsewhere": {"disabledMcpServers": ["b"]}}
+    assert [*read(".claude.json", {**servers, "projects": projects})] == ["b", "c"]
+    switches = {"allowed": ["a", "b"], "excluded": ["a"]}
+    assert [*read(".gemini/settings.json", {**servers, "mcp": switches})] == ["b"]
+
+
+def test_settings_in_json_are_not_silently_ignored():
+    Path("guard.json").write_text('{"max_tool_result_bytes": 4000}')
+    assert "own settings in a TOML file" in refusal("--config guard.json -- server")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no /dev/fd")
+def test_a_clients_config_may_come_through_a_pipe():
+    reading, writing = os.pipe()
+    with open(reading), open(writing, "w") as pipe:
+        pipe.write('{"mcpServers": {"a": {"command": "x"}}}')
+        pipe.close()
+        assert server(f"--config /dev/fd/{reading}").target.argv == ("x",)

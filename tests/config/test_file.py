@@ -19,7 +19,7 @@ def test_a_bom_and_line_ends_make_no_difference(encoding, line_end):
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_another_encoding_is_named_as_the_cause(encoding):
-    assert refusal("", TOML.encode(encoding)) == "guard.toml is not UTF-8 text: save it as UTF-8"
+    assert refusal("", TOML.encode(encoding)).endswith("the file is not UTF-8; save it as UTF-8")
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_absurd_nesting_is_an_ordinary_error(toml):
 
 @pytest.mark.parametrize("path", ["missing.toml", "."])
 def test_a_file_that_cannot_be_read_is_named(path):
-    assert refusal(f"--config {path}").startswith(f"cannot read the config file '{path}': ")
+    assert refusal(f"--config {path}").startswith(f"cannot read {path}: ")
 
 
 def test_the_default_file_tunes_a_wrapped_server_unless_another_is_given():
@@ -104,4 +104,4 @@ def test_codexs_toml_is_told_from_ours():
 def test_a_clients_file_with_nothing_to_run_is_not_blamed_for_being_bad_toml(text):
     Path("mcp.json").write_text(text)
     assert "mcp.json" in refusal("--config mcp.json")
-    assert "TOML" not in refusal("--config mcp.json")
+    assert "valid TOML" not in refusal("--config mcp.json")

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from mcp_guard.config.clients.entry import Entry
+from mcp_guard.config.clients.entry import ALLOWED_TOOLS_KEYS, Entry
 from mcp_guard.config.clients.file import table_at
 from mcp_guard.config.documents.layout import Table
-
-_IN_ENTRY = ("enabled_tools", "includeTools", "tools")
 
 
 def lines_to_add(root: Table, entry: Entry, tool: str) -> Iterator[tuple[str, str]]:
     """Each list that hides the tool, with the line that it lacks."""
-    for key in _IN_ENTRY:
+    for key in ALLOWED_TOOLS_KEYS:
         allowed = entry.table.get(key)
         if isinstance(allowed, list) and tool not in allowed and "*" not in allowed:
             yield key, f'"{tool}",'

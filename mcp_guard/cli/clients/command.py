@@ -14,10 +14,11 @@ from mcp_guard.cli.clients.saving import save
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import complain, one_line, printable
 from mcp_guard.config.clients.entry import Unsuited
-from mcp_guard.config.clients.file import ClientFile, parse, read_text
+from mcp_guard.config.clients.file import ClientFile, parse
 from mcp_guard.config.clients.guard_line import read_guard_line
 from mcp_guard.config.clients.table import CLIENTS, Client
 from mcp_guard.config.errors import ConfigError, nearest
+from mcp_guard.config.text import read_text
 
 
 def make_parser(verb: str, description: str) -> Parser:

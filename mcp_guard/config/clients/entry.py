@@ -6,6 +6,8 @@ from typing import Any
 from mcp_guard.config.clients.table import Client
 from mcp_guard.config.documents.layout import KeyPath, Table
 
+ALLOWED_TOOLS_KEYS = ("enabled_tools", "includeTools", "tools")
+
 _TRANSPORTS = {"http": "http", "streamable-http": "http", "streamableHttp": "http", "sse": "sse"}
 
 

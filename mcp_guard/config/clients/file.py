@@ -12,8 +12,6 @@ from mcp_guard.config.documents.layout import Document, KeyPath, Table
 from mcp_guard.config.documents.toml import TomlDocument
 from mcp_guard.config.errors import ConfigError
 
-MAX_FILE_BYTES = 64 << 20
-
 
 @dataclass(frozen=True)
 class ClientFile:
@@ -35,21 +33,6 @@ class ClientFile:
 def _is_server(path: KeyPath, table: Table) -> bool:
     """opencode 2 keeps two tables of its own where opencode 1 has only servers."""
     return path not in (("mcp", "servers"), ("mcp", "timeout")) or isinstance(table.get("type"), str)
-
-
-def read_text(path: Path) -> str:
-    """With its line ends and its byte order mark as they are."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise ConfigError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB for a config")
-        return data.decode()
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path}, line {line}: the file is not UTF-8; save it as UTF-8") from None
 
 
 def is_json(path: Path, text: str) -> bool:
