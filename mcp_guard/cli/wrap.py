@@ -28,11 +28,12 @@ def main(argv: list[str]) -> int:
     def advice(plan: Plan) -> Iterator[str]:
         if not plan.changes:
             return
+        redo = "wrap with" if options.dry_run else "unwrap, then wrap with"
         if not (options.client or plan.file.client).name:
-            yield "the client is unknown, so the default cap applies. --client NAME sets one that fits."
+            yield f"the client is unknown, so the cap is the default. To fit it, {redo} --client NAME."
         if options.command is None and is_in_project(plan.file.path, plan.file.client):
-            yield "the guard's path is this machine's. If others share the file, use --command mcp-guard."
+            yield f"the guard's path is this machine's. If others share the file, {redo} --command mcp-guard."
         if options.command is None and is_temporary(launcher):
-            yield f"{launcher[0]} is in a cache that may be cleared. Install the guard, or use --command."
+            yield f"{launcher[0]} is in a cache that may be cleared. Install the guard, and {redo} that."
 
     return carry_out("wrap", options, plan_for, advice)

@@ -1,6 +1,6 @@
 """The change to each entry, fit to paste into a bug report.
 
-Only what is known to be harmless is shown. Every other value, and every comment, is masked.
+Only flags, paths and lower-case names are shown. Every other value, and every comment, is masked.
 """
 
 import difflib

@@ -10,8 +10,10 @@ from pathlib import Path
 def save(path: Path, old: str, new: str) -> None:
     """Raises OSError, with the file as it was."""
     target = Path(os.path.realpath(path))
-    if not target.is_file() or not os.access(target, os.W_OK):
-        raise OSError(errno.EACCES, "it is read-only, or not a regular file")
+    if not target.is_file():
+        raise OSError(errno.EINVAL, "it is not a regular file")
+    if not os.access(target, os.W_OK) or not target.stat().st_mode & 0o222:  # root has access to any file
+        raise OSError(errno.EACCES, "it is read-only")
     descriptor, name = tempfile.mkstemp(prefix=".mcp-guard-", dir=target.parent)
     temporary = Path(name)
     try:

@@ -11,10 +11,12 @@ _SECRET_NAME = re.compile(
 _LONG_RUN = re.compile(r"[A-Za-z0-9_+=-]{16,}")
 _RANDOM = re.compile(r"\d|[a-z][A-Z]|[A-Za-z]{16}|^(?:sk|gh[a-z]|xox[a-z]|glpat)[-_]")
 _PLAIN_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w./~@-]*)?", re.IGNORECASE)
-_PLAIN_WORD = re.compile(r"(?:[A-Za-z]:)?[\w ./\\@~-]*")
+_PATH = re.compile(r"(?:[A-Za-z]:|~|\.\.?)?[/\\][\w ./\\@~-]*")
+# Capitals and digits are how passwords look, so only a version or a scoped package may have digits.
+_NAME = re.compile(r"[a-z._/~-]*(?:@latest|@\d+(?:\.\d+)+)?|@[a-z0-9-]+/[a-z0-9.@-]+")
 _VARIABLE = re.compile(r"\$\{[\w:.-]+\}|\{env:\w+\}")
 _FLAG = re.compile(r"--[a-z-]*|-[a-zA-Z]")
-_SECRET_FLAGS = ("-H", "-k", "-p", "-P", "-t", "-u")
+_SECRET_FLAGS = ("-H", "-a", "-k", "-p", "-P", "-t", "-u")
 
 
 def names_a_secret(name: str) -> bool:
@@ -39,9 +41,11 @@ def harmless_words(argv: list[Any]) -> Iterator[str]:
 
 def _is_plain_word(word: str) -> bool:
     bare = _VARIABLE.sub("", word)
-    if bare.isdigit() or (" " in bare and names_a_secret(bare)) or " -" in bare or re.match(r"-\w", bare):
+    if (" " in bare and names_a_secret(bare)) or " -" in bare or re.match(r"-\w", bare):
         return False
-    return is_plain_url(word) or (bool(_PLAIN_WORD.fullmatch(bare)) and not _looks_random(bare))
+    return is_plain_url(word) or (
+        bool(_PATH.fullmatch(bare) or _NAME.fullmatch(bare)) and not _looks_random(bare)
+    )
 
 
 def _looks_random(text: str) -> bool:

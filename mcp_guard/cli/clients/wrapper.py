@@ -65,7 +65,7 @@ class Wrapper:
             return "already guarded"
         if os.path.isabs(program) and not os.path.exists(program):
             return f"already guarded, but {program} is gone: unwrap, then wrap again"
-        return f"already guarded, through {program}"
+        return f"already guarded, through {program}: to change that, unwrap first"
 
 
 def _retrieval_tool(line: GuardLine) -> str | None:

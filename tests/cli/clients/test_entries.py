@@ -258,3 +258,10 @@ def test_an_allowlist_that_hides_the_retrieval_tool_is_reported_until_the_line_i
         "wrap", write(name, text.replace("@", ""))
     )
     assert "would hide" not in cli("wrap", write(name, text.replace("@", line)))
+
+
+def test_advice_that_only_works_on_an_unwrapped_file_says_so(cli):
+    path = with_servers({"a": SERVER}, ".mcp.json")
+    assert "the file, wrap with --command mcp-guard" in cli("wrap", path, "--dry-run")
+    assert "the file, unwrap, then wrap with --command mcp-guard" in cli("wrap", path)
+    assert "to change that, unwrap first" in cli("wrap", path, "--command", "mcp-guard")

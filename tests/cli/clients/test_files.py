@@ -34,7 +34,7 @@ def test_a_client_alone_means_all_of_its_files_and_the_end_says_to_restart(home,
     install(home, "claude-code")
     with_servers(SERVERS, ".mcp.json")
     said = cli("wrap", "--client", "Claude Code")
-    assert said.count("If others share the file, use --command mcp-guard") == 1
+    assert said.count("If others share the file, unwrap, then wrap with --command mcp-guard") == 1
     assert "db      wrapped (in /home/zoë/site)" in said
     assert said.endswith("Wrapped 3 servers in 2 files. Restart Claude Code for this to take effect.\n")
 
@@ -194,7 +194,8 @@ def test_a_dry_run_shows_the_change_and_writes_nothing(cli):
 
 ARGS = """["--token", "hunter", "--api-key=hunter2", "-e", "PASS=hunter3", "postgres://me:hunter4@db/x",
 "-phunter5", "-H", "Authorization: Bearer hunter6", "https://h/mcp?k=hunter7", "sk-hunter8aaaaaaaaaaaa",
-"--pin", 990077, "shown"]"""
+"--pin", 990077, "sa", "hunter2024", "P@hunter", "wJa/hunter+K/bPx",
+"Summer-hunter", "-a", "hunter", "shown"]"""
 
 
 @pytest.mark.parametrize(
@@ -238,3 +239,20 @@ def test_wrap_imports_nothing_that_is_slow_to_load():
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
     assert "mcp_guard.cli.clients.wrapper" in loaded
     assert loaded.isdisjoint({"pydantic", "asyncio", "anyio", "rich", "mcp"})
+
+
+@pytest.mark.parametrize(
+    "word",
+    ["@upstash/context7-mcp@1.0", "mcp-server-git@latest", "/Users/Zoë/My Notes", "${HOME}/Notes", "."],
+)
+def test_a_dry_run_shows_paths_and_packages(word, cli):
+    path = write("a.json", f'{{"mcpServers": {{"a": {{"command": "npx", "args": ["{word}"]}}}}}}')
+    assert "***" not in cli("wrap", path, "--dry-run")
+
+
+def test_a_read_only_file_is_not_written_even_by_root(capsys):
+    path = with_servers(SERVERS)
+    path.chmod(0o444)
+    assert wrap.main([str(path)]) == 1
+    assert "it is read-only" in capsys.readouterr().err
+    assert servers_in(path) == SERVERS
