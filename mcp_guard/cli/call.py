@@ -6,9 +6,9 @@ from codecs import BOM_UTF8
 
 from mcp_guard.cli.errand import Errand, run_errands
 from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.output import counted, show
+from mcp_guard.cli.output import show
 from mcp_guard.cli.parser import Parser
-from mcp_guard.cli.terminal import complain, one_line, printable
+from mcp_guard.cli.terminal import complain, counted, one_line, printable
 from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.model import Config
 from mcp_guard.core.record import CallRecord

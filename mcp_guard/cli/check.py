@@ -9,9 +9,9 @@ import anyio
 
 from mcp_guard.cli.errand import Errand, run_errands
 from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.output import counted, show, table
+from mcp_guard.cli.output import show, table
 from mcp_guard.cli.parser import Parser
-from mcp_guard.cli.terminal import one_line, printable
+from mcp_guard.cli.terminal import counted, one_line, printable
 from mcp_guard.config.model import Config, Server
 from mcp_guard.config.targets import Remote
 from mcp_guard.policy.schemas import Schema

@@ -7,7 +7,7 @@ import sys
 
 from mcp_guard import __version__
 from mcp_guard.cli.terminal import complain
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.config.errors import ConfigError, suggestion
 
 COMMANDS = {
     "run": "the proxy: on stdio, or on HTTP with --listen",
@@ -41,7 +41,7 @@ def main() -> int:
     if command == "--version":
         print(f"mcp-guard {__version__}")
         return 0
-    if command in ("-h", "--help", ""):
+    if command in ("-h", "--help", "help", ""):
         commands = "\n".join(f"  {name:8}{summary}" for name, summary in COMMANDS.items())
         print(_HELP.format(commands=commands), file=sys.stdout if command else sys.stderr)
         return 0 if command else 2
@@ -49,7 +49,7 @@ def main() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if command not in COMMANDS:
-            raise ConfigError(f"unknown command {command!r}: use one of {', '.join(COMMANDS)}")
+            raise ConfigError(f"unknown command {command!r}: {suggestion(command, COMMANDS)}")
         status: int = importlib.import_module(f"mcp_guard.cli.{command}").main(arguments)
     except ConfigError as error:
         complain(str(error))

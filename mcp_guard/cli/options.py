@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from mcp_guard.cli.early import split_command
 from mcp_guard.cli.parser import Parser
-from mcp_guard.config.errors import ConfigError, nearest
+from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.layers import variable_name
 from mcp_guard.config.load import load
 from mcp_guard.config.model import Config
@@ -45,8 +45,12 @@ def add_options(parser: Parser) -> None:
 def read_options(parser: Parser, argv: list[str]) -> tuple[argparse.Namespace, Config]:
     own, command = split_command(argv)
     options, unknown = parser.parse_known_intermixed_args(own)
+    if any(argument.partition("=")[0] == "--auth-token" for argument in unknown):
+        parser.error(
+            f"a token on a command line is visible to other users: set {variable_name('auth_token')}"
+        )
     if unknown:
-        parser.error(_why_unknown(parser, unknown[0]))
+        parser.refuse(unknown[0], "put `--` before the server's command, and quote a value that holds spaces")
     remote = _remote(options)
     if remote and command is not None:
         parser.error("give either --url or `-- COMMAND`, not both")
@@ -79,18 +83,6 @@ def _help(key: str) -> str:
     if key == "client":
         return f"{field.description}: {', '.join(CLIENT_CAPS)}"
     return f"{field.description}" + (f" (default: {str(field.default).lower()})" if field.default else "")
-
-
-def _why_unknown(parser: Parser, argument: str) -> str:
-    """Only a flag's name is shown: any other word may be a piece of a secret."""
-    flag = argument.partition("=")[0]
-    if not re.fullmatch(r"--[\w-]+|-\w", flag):
-        return "an argument stands alone: put `--` before the server's command, and quote values with spaces"
-    if flag == "--auth-token":
-        return f"a token on a command line is visible to other users: set {variable_name('auth_token')}"
-    if meant := nearest(flag, re.findall(r"--[a-z][a-z-]+", parser.format_help())):
-        return f"unknown flag {flag}: did you mean {meant}?"
-    return f"unknown flag {flag}: the server's own flags go after `--`"
 
 
 def _remote(options: argparse.Namespace) -> Remote | None:

@@ -27,7 +27,3 @@ def table(rows: Sequence[Sequence[str]], *, right: Container[int] = ()) -> list[
         return gap + cell if column in right else cell + gap
 
     return ["  ".join(pad(cell, column) for column, cell in enumerate(row)).rstrip() for row in cells]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,9 +1,10 @@
 """argparse, with errors as one line."""
 
 import argparse
+import re
 from typing import NoReturn
 
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.config.errors import ConfigError, nearest
 
 
 class Parser(argparse.ArgumentParser):
@@ -18,6 +19,22 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+
+    def read(self, argv: list[str]) -> argparse.Namespace:
+        options, unknown = self.parse_known_intermixed_args(argv)
+        if unknown:
+            self.refuse(unknown[0], "quote a value that holds spaces")
+        return options
+
+    def refuse(self, argument: str, advice: str) -> NoReturn:
+        """Only a flag's name is shown: any other word may be a piece of a secret."""
+        flag = argument.partition("=")[0]
+        if not re.fullmatch(r"--[\w-]+|-\w", flag):
+            self.error(f"an argument is left over: {advice}")
+        meant = nearest(
+            flag.lstrip("-"), re.findall(r"(?:^  |, )--([a-z-]+)", self.format_help(), re.MULTILINE)
+        )
+        self.error(f"unknown flag {flag}" + (f": did you mean --{meant}?" if meant else ""))
 
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message} (see `{self.prog} --help`)")

@@ -6,9 +6,10 @@ import os
 from dataclasses import asdict
 from itertools import accumulate
 
-from mcp_guard.cli.output import counted, show, table
+from mcp_guard.cli.output import show, table
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.tally import BUCKET_LIMITS, Summary, Tally, summarize
+from mcp_guard.cli.terminal import counted
 from mcp_guard.config.errors import ConfigError
 
 _HEADINGS = ("server", "tool", "calls", "p50", "p99", "largest", "clips", "refusals", "saved", "sizes")
@@ -22,7 +23,7 @@ def main(argv: list[str]) -> int:
     parser = Parser("stats", description="Show result sizes by tool, from the files that --events writes.")
     parser.add_argument("files", metavar="FILE", nargs="+", help="an events file")
     parser.add_argument("--json", action="store_true", help="print exact figures as JSON")
-    options = parser.parse_intermixed_args(argv)
+    options = parser.read(argv)
 
     tally = Tally()
     for path in options.files:

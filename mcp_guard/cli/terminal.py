@@ -18,3 +18,7 @@ def one_line(text: str) -> str:
 
 def complain(text: str) -> None:
     print(f"mcp-guard: {one_line(text)}", file=sys.stderr)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

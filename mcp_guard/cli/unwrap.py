@@ -10,7 +10,7 @@ _WRITTEN_BY_WRAP = ("--client", "--name", "--url", "--transport", "--header", "-
 
 
 def main(argv: list[str]) -> int:
-    options = make_parser("unwrap", "Take the guard out of a client's config.").parse_args(argv)
+    options = make_parser("unwrap", "Take the guard out of a client's config.").read(argv)
     return carry_out("unwrap", options, lambda file: make_plan(file, decide))
 
 

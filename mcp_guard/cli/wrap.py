@@ -18,7 +18,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--command", help="how the client starts the guard; default: the full path of this installation"
     )
-    options = parser.parse_args(argv)
+    options = parser.read(argv)
     launcher = installed_launcher() if options.command is None else chosen_launcher(options.command)
 
     def plan_for(file: ClientFile) -> Plan:

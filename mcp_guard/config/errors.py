@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class ConfigError(Exception):
@@ -10,3 +10,8 @@ def nearest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | Non
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(word.lower()[:100], list(known), 1, likeness)), None)
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    meant = nearest(word, known)
+    return f"did you mean {meant}?" if meant else f"use one of {', '.join(known)}"

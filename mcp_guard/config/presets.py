@@ -14,3 +14,8 @@ CLIENT_CAPS = {
 
 PRESET_PREVIEW_BYTES = 8192
 """With a preset and retrieval, a clipped result shows this much at most, from both ends."""
+
+
+def client_key(name: str) -> str:
+    """`Claude Code` and `claude_code` both mean `claude-code`."""
+    return name.strip().lower().replace(" ", "-").replace("_", "-")

@@ -3,7 +3,7 @@
 import os
 import re
 
-from mcp_guard.config.presets import CLIENT_CAPS
+from mcp_guard.config.presets import CLIENT_CAPS, client_key
 
 _UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
 _SIZE = r"([0-9][0-9_]{0,19})(?:\.([0-9]{1,9}))?\s*([kmg]i?b|b)?"
@@ -40,7 +40,7 @@ def words(value: object) -> tuple[str, ...]:
 
 
 def client(name: str) -> str:
-    name = re.sub(r"[ _]", "-", name.strip().lower())
+    name = client_key(name)
     if name not in CLIENT_CAPS:
         raise ValueError(f"should be one of {', '.join(CLIENT_CAPS)}")
     return name

@@ -2,6 +2,7 @@ import pytest
 
 from mcp_guard.cli.options import add_options, read_options
 from mcp_guard.cli.parser import Parser
+from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.settings import FIELDS
 from tests.config.reading import read, refusal, server
 
@@ -59,6 +60,7 @@ def test_a_header_may_refer_to_a_variable(monkeypatch):
         (f"{URL} -- server", "either --url or `-- COMMAND`"),
         ("--max-result-bytes 1 -- server", "did you mean --max-tool-result-bytes?"),
         ("--preview_bytes=1 -- server", "unknown flag --preview_bytes: did you mean --preview-bytes?"),
+        ("--no-retian -- server", "did you mean --no-retain?"),
         ("-y -- server", "unknown flag -y"),
         ("--auth-token t -- server", "set MCP_GUARD_AUTH_TOKEN"),
         ("--keep -- server", "--keep: expected one argument"),
@@ -80,3 +82,10 @@ def test_a_header_may_refer_to_a_variable(monkeypatch):
 )
 def test_bad_usage_names_its_cause(line, message):
     assert message in refusal(line)
+
+
+def test_a_flag_that_the_help_only_mentions_is_not_suggested():
+    parser = Parser("check")
+    add_options(parser)
+    with pytest.raises(ConfigError, match=r"unknown flag --listen \(see"):
+        read_options(parser, ["--listen", "80", "--", "server"])

@@ -12,12 +12,13 @@ from mcp_guard.cli.clients.locations import find_files, patterns
 from mcp_guard.cli.clients.outcome import Plan
 from mcp_guard.cli.clients.saving import save
 from mcp_guard.cli.parser import Parser
-from mcp_guard.cli.terminal import complain, one_line, printable
+from mcp_guard.cli.terminal import complain, counted, one_line, printable
 from mcp_guard.config.clients.entry import Unsuited
 from mcp_guard.config.clients.file import ClientFile, parse
 from mcp_guard.config.clients.guard_line import read_guard_line
 from mcp_guard.config.clients.table import CLIENTS, Client
-from mcp_guard.config.errors import ConfigError, nearest
+from mcp_guard.config.errors import ConfigError, suggestion
+from mcp_guard.config.presets import client_key
 from mcp_guard.config.text import read_text
 
 
@@ -57,11 +58,9 @@ def carry_out(
 
 
 def _client(name: str) -> Client:
-    key = name.lower().replace(" ", "-")
+    key = client_key(name)
     if key not in CLIENTS:
-        meant = nearest(key, CLIENTS)
-        right = f"did you mean {meant}?" if meant else f"use one of {', '.join(CLIENTS)}"
-        raise ConfigError(f"unknown client {name!r}: {right}")
+        raise ConfigError(f"unknown client {name!r}: {suggestion(key, CLIENTS)}")
     return CLIENTS[key]
 
 
@@ -97,8 +96,8 @@ def _report(plan: Plan, advice: Iterable[str]) -> None:
 def _summary(verb: str, options: argparse.Namespace, changed: list[Plan]) -> str:
     if not changed:
         return "Nothing changed."
-    servers = _count(sum(len(plan.changes) for plan in changed), "server")
-    what = f"{servers} in {_count(len(changed), 'file')}"
+    servers = counted(sum(len(plan.changes) for plan in changed), "server")
+    what = f"{servers} in {counted(len(changed), 'file')}"
     if options.dry_run:
         return f"Would {verb} {what}. Nothing was written."
     title = (options.client or changed[0].file.client).title
@@ -123,8 +122,4 @@ def _census(path: Path, client: Client) -> str:
     for entry in entries:
         with suppress(Unsuited):
             guarded += read_guard_line(entry.argv or []) is not None
-    return f"{_count(len(entries), 'server')}, {guarded} guarded"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)
+    return f"{counted(len(entries), 'server')}, {guarded} guarded"

@@ -256,3 +256,9 @@ def test_a_read_only_file_is_not_written_even_by_root(capsys):
     assert wrap.main([str(path)]) == 1
     assert "it is read-only" in capsys.readouterr().err
     assert servers_in(path) == SERVERS
+
+
+def test_a_clients_name_may_be_spelled_as_for_run(cli):
+    path = with_servers(SERVERS)
+    cli("wrap", path, "--client", "claude_code")
+    assert '"--client", "claude-code"' in path.read_text()
