@@ -43,10 +43,7 @@ class _Segment:
     def append(self, key: str, pieces: list[bytes], expires: float) -> None:
         size = sum(map(len, pieces))
         try:
-            if size >= _BACKGROUND_BYTES and system.reserve_space(self.file.fileno(), self.size, size):
-                self._unwritten = key, pieces
-                self._writer = threading.Thread(target=self._write_reserved, args=(self.size, pieces))
-            else:
+            if size < _BACKGROUND_BYTES or not self._start_writer(key, pieces, size):
                 self._write(self.size, pieces)
         except OSError:
             self.file.truncate(self.size)
@@ -54,8 +51,6 @@ class _Segment:
         self.entries[key] = _Entry(self.size, size, expires)
         self.size += size
         self.expires = expires
-        if self._writer is not None:
-            self._writer.start()
 
     def read(self, key: str, start: int, end: int) -> bytes:
         entry, unwritten = self.entries[key], self._unwritten
@@ -74,6 +69,17 @@ class _Segment:
             if self._unwritten is not None:
                 self.entries.pop(self._unwritten[0], None)
             self._writer = self._unwritten = None
+
+    def _start_writer(self, key: str, pieces: list[bytes], size: int) -> bool:
+        if not system.reserve_space(self.file.fileno(), self.size, size):
+            return False
+        self._unwritten = key, pieces
+        self._writer = threading.Thread(target=self._write_reserved, args=(self.size, pieces))
+        try:
+            self._writer.start()
+        except RuntimeError:  # the system has no thread to give
+            self._writer = self._unwritten = None
+        return self._writer is not None
 
     def _write(self, start: int, pieces: list[bytes]) -> None:
         self.file.seek(start)
@@ -167,9 +173,11 @@ class FileStore:
     def _plan_sweep(self) -> None:
         if self._segments and self._sweeper is None:
             delay = min(self._segments[0].expires - time.monotonic(), threading.TIMEOUT_MAX / 2)
-            self._sweeper = threading.Timer(delay, self._sweep)
-            self._sweeper.daemon = True
-            self._sweeper.start()
+            sweeper = threading.Timer(delay, self._sweep)
+            sweeper.daemon = True
+            with suppress(RuntimeError):  # the system has no thread to give: the next put tries again
+                sweeper.start()
+                self._sweeper = sweeper
 
     def _sweep(self) -> None:
         with self._lock:

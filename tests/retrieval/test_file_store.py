@@ -130,3 +130,15 @@ def test_a_large_original_reads_the_same_before_and_after_it_is_written(monkeypa
         may_write.set()
         assert store.put("next", large)
         assert before == [store.fetch("large", *span) for span in ranges] == [record[a:b] for a, b in ranges]
+
+
+def test_a_spell_without_threads_loses_nothing_and_leaves_the_store_working(shelf_with, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    shelf = shelf_with()
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        first = shelf.keep("x" * 600_000 + "first")
+    second = shelf.keep("x" * 600_000 + "second")
+    assert (first(offset=600_000).data, second(offset=600_000).data) == ("first", "second")
