@@ -36,7 +36,7 @@ def choose_part(record: Record, name: str | int | None) -> tuple[str, Part]:
 
 
 def parts_for_jq(record: Record, name: str | int | None) -> Iterator[tuple[str, Part]]:
-    """The parts to try, best first. Only jq can tell if a block that looks like JSON is JSON."""
+    """At least one part to try, best first. Only jq can tell if a block that looks like JSON is JSON."""
     if name is not None:
         yield choose_part(record, name)
         return

@@ -29,8 +29,10 @@ _INSTEAD = "Use a simpler program, or grep."
 
 
 class NotJson(Refusal):
-    def __init__(self) -> None:
-        super().__init__('This is not JSON or JSON Lines. Use "grep", "offset" or "line" in place of "jq".')
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f'This is not JSON or JSON Lines ({cause}). Use "grep", "offset" or "line" in place of "jq".'
+        )
 
 
 def run_jq(part: Part, query: Query) -> Page:
@@ -42,7 +44,7 @@ def run_jq(part: Part, query: Query) -> Page:
         _workers.release()
     if "page" in answer:
         return Page(*answer["page"])
-    raise Refusal(answer["refusal"]) if "refusal" in answer else NotJson()
+    raise Refusal(answer["refusal"]) if "refusal" in answer else NotJson(answer["not_json"])
 
 
 def _ask_worker(part: Part, query: Query) -> bytes:

@@ -1,7 +1,7 @@
 """The process that runs one jq program.
 
 In: a line of JSON that holds the job, then the document. Out: a line of JSON that holds one page of
-the output, a refusal, or neither if the document is not JSON. So the guard never holds more than a page.
+the output, a refusal, or why the document is not JSON. So the guard never holds more than a page.
 """
 
 import io
@@ -22,7 +22,8 @@ from mcp_guard.system import die_with_parent, limit_resources
 _ERROR_CHARACTERS = 200
 _PLACE = re.compile(r" at <top-level>, line \d+(, column \d+)?:?$")
 _CLOSING = ") | tojson # end"
-_WITHHELD = (
+_REDEFINED = (
+    "def halt_error: error; def halt_error(status): error;"  # the library's own end in silence
     'def modulemeta: error("modules are not available");'
     'def input: error("input is not available: use inputs, which gives every value");'
 )
@@ -47,9 +48,14 @@ def _answer(job: dict[str, Any], document: str) -> dict[str, object]:
         return {"refusal": str(refusal)}
     except ValueError as error:
         # jq reads as it runs, so on a log that opens with a number, the program is the first to fail.
-        if not _is_json(document):
-            return {}
-        return {"refusal": f"jq failed: {_brief(error)}. To see the shape, try keys, or .[0] on a list."}
+        if (fault := _parse_error(document)) is None:
+            return {"refusal": f"jq failed: {_brief(error)}. To see the shape, try keys, or .[0] on a list."}
+    if "surrogate" in fault:  # valid JSON, which JavaScript writes when it cuts a string inside an emoji
+        from mcp_guard.wire.mend import ease
+
+        if (eased := ease(document.encode()).decode()) != document:
+            return _answer(job, eased)
+    return {"not_json": fault}
 
 
 def _page(job: dict[str, Any], output: Part) -> Page:
@@ -84,7 +90,7 @@ def _run(program: str, document: str, max_bytes: int) -> Part:
 def _compile(prelude: str, program: str) -> Any:
     # In brackets, `import` and `include` are syntax errors. `tojson` keeps numbers away from Python's
     # floats. The blank line ends a comment, even one that ends in a backslash.
-    return jq.compile(f"{_WITHHELD} {prelude} ({program}\n\n{_CLOSING}")
+    return jq.compile(f"{_REDEFINED} {prelude} ({program}\n\n{_CLOSING}")
 
 
 def _calls_inputs(program: str) -> bool:
@@ -96,12 +102,12 @@ def _calls_inputs(program: str) -> bool:
     return False
 
 
-def _is_json(document: str) -> bool:
+def _parse_error(document: str) -> str | None:
     try:
         jq.compile("empty").input_text(document).all()
-    except ValueError:
-        return False
-    return True
+    except ValueError as error:
+        return _brief(error).removeprefix("parse error: ")
+    return None
 
 
 def _brief(error: ValueError) -> str:

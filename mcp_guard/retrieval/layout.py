@@ -33,13 +33,18 @@ class Record:
 
     def __init__(self, fetch: Fetch) -> None:
         self._fetch = fetch
+        self._header = exactly(fetch, 0, _HEADER.size)
         self.max_reply_bytes, self.text_was_clipped, span_count, text_size, structured_size = _HEADER.unpack(
-            exactly(fetch, 0, _HEADER.size)
+            self._header
         )
         self._text_start = _HEADER.size + span_count * _SPAN.size
         self.text = Part(fetch, self._text_start, text_size)
         self.structured = Part(fetch, self._text_start + text_size, structured_size)
         """Empty if the result had no `structuredContent`."""
+
+    def was_replaced(self) -> bool:
+        """Whether a record of another size has taken its place. A task's outputs all share one id."""
+        return self._fetch(0, _HEADER.size) not in (self._header, b"")
 
     def spans(self) -> list[Span]:
         packed = exactly(self._fetch, _HEADER.size, self._text_start)

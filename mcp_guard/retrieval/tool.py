@@ -1,6 +1,5 @@
 """The retrieval tool: its entry in tools/list, and the answer to one call."""
 
-from contextlib import suppress
 from functools import partial
 
 from mcp_guard.policy import utf8
@@ -52,7 +51,7 @@ def read(store: Store, scope: str, arguments: bytes, default_cap: int) -> dict[s
         record = Record(partial(store.fetch, scope + query.id))
         cap = record.max_reply_bytes
         query = query._replace(limit=min(query.limit, cap - _STATUS_BYTES))
-        source, page = _read_with_jq(record, query) if query.jq else _read_text(record, query)
+        source, page = _read_one_version(record, query)
     except Refusal as refusal:
         return _error(str(refusal), cap)
     except OSError as error:
@@ -69,6 +68,14 @@ def read(store: Store, scope: str, arguments: bytes, default_cap: int) -> dict[s
     }
 
 
+def _read_one_version(record: Record, query: Query) -> tuple[str, Page]:
+    try:
+        return _read_with_jq(record, query) if query.jq else _read_text(record, query)
+    finally:
+        if record.was_replaced():  # then neither the page nor the error is true of either version
+            raise Refusal("A newer output of the same task took this id while it was read. Repeat this call.")
+
+
 def _read_text(record: Record, query: Query) -> tuple[str, Page]:
     source, part = choose_part(record, query.part)
     start = find_start(part, query.offset, query.line)
@@ -82,11 +89,15 @@ def _read_text(record: Record, query: Query) -> tuple[str, Page]:
 def _read_with_jq(record: Record, query: Query) -> tuple[str, Page]:
     from mcp_guard.retrieval.jq_runner import NotJson, run_jq
 
+    refusals = []
     for source, part in parts_for_jq(record, query.part):
-        with suppress(NotJson):
+        try:
             page = run_jq(part, query)
+        except NotJson as refusal:
+            refusals.append(refusal)
+        else:
             return f"jq on {source}", page if page.total_bytes else page._replace(summary="no output")
-    raise NotJson
+    raise refusals[0]
 
 
 def _status(source: str, page: Page, query: Query) -> str:

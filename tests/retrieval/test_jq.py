@@ -73,7 +73,21 @@ def test_a_list_sent_a_block_an_item_is_read_whole_as_text(shelf):
     "text", ["plain words", "2027 was the year", '{"a":1}\n{"cut off', '{"a":1} trailer']
 )
 def test_text_that_is_not_json_is_refused(shelf, text):
-    assert 'not JSON or JSON Lines. Use "grep"' in shelf.keep(text)(jq=".a").error
+    refusal = shelf.keep(text)(jq=".a").error
+    assert refusal.startswith("This is not JSON or JSON Lines (")
+    assert f"line {len(text.splitlines())}, column" in refusal
+    assert 'Use "grep"' in refusal
+
+
+def test_a_lone_surrogate_is_read_as_a_replacement_character(shelf):
+    ask = shelf.keep(r'{"cut":"a\ud83d","whole":"\ud83d\ude00","id":12345678901234567890123}')
+    assert ask(jq="[.[]]").data == '["a\ufffd","😀",12345678901234567890123]'
+    assert "not JSON" in shelf.keep(r'["\ud83d", oops]')(jq=".").error
+
+
+@pytest.mark.parametrize("program", ['1, ("no such row"|halt_error)', '"no such row"|halt_error(2)'])
+def test_a_program_that_halts_with_an_error_is_not_taken_for_a_success(shelf, program):
+    assert "jq failed: no such row" in shelf.keep("{}")(jq=program).error
 
 
 def test_a_bad_program_is_refused_with_its_cause(shelf):

@@ -104,6 +104,21 @@ def test_one_scope_cannot_read_another(shelf):
         assert "unknown" in shelf.ask(scope, id=asked).error
 
 
+@pytest.mark.parametrize("newer", ["x" + "é" * 900, "y" * 2000, "short"], ids=["split", "longer", "shorter"])
+def test_a_page_never_mixes_an_original_with_one_that_replaces_it(shelf, monkeypatch, newer):
+    kept_id, fetch = new_id(), shelf.store.fetch
+    shelf.store.put(kept_id, original("é" * 500))
+
+    def fetch_and_replace(*where):
+        data = fetch(*where)
+        shelf.store.put(kept_id, original(newer))
+        return data
+
+    monkeypatch.setattr(shelf.store, "fetch", fetch_and_replace)
+    assert "Repeat this call" in shelf.ask(id=kept_id).error
+    assert shelf.ask(id=kept_id).data == newer  # the same one stored again does no harm
+
+
 VALUES = st.none() | st.integers() | st.text() | st.sampled_from([".", "😀" * 999, "structured", 1, 10**29])
 
 
