@@ -3,14 +3,16 @@
 import os
 import sys
 from codecs import BOM_UTF8
+from dataclasses import replace
 
 from mcp_guard.cli.errand import Errand, run_errands
 from mcp_guard.cli.options import add_options, read_options
 from mcp_guard.cli.output import show
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import complain, counted, one_line, printable
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.config.errors import ConfigError, suggestion
 from mcp_guard.config.model import Config
+from mcp_guard.core.hub import names
 from mcp_guard.core.record import CallRecord
 from mcp_guard.policy.results import CLIPPED_KEY
 from mcp_guard.wire import codec
@@ -40,7 +42,8 @@ def main(argv: list[str]) -> int:
         raise ConfigError(f"{options.tool!r} is not a tool's name")
     arguments = _read_arguments(options.arguments)
 
-    errand = Errand(config, lambda session: session.call_tool(options.tool, arguments))
+    config, tool = _narrowed(config, options.tool)
+    errand = Errand(config, lambda session: session.call_tool(tool, arguments))
     if not run_errands(errand.run):
         return 1
     for note in errand.notes:
@@ -57,6 +60,23 @@ def main(argv: list[str]) -> int:
         lines.append(_about_retrieval(config))
     show(lines)
     return int(is_error)
+
+
+def _narrowed(config: Config, tool: str) -> tuple[Config, str]:
+    """Only the server that has the tool, and its own name for it, so that no other is started or awaited."""
+    if len(config.servers) == 1 or tool == config.retrieval_tool:
+        return config, tool
+    prefixes = names.prefixes([server.name for server in config.servers])
+    servers = {prefixes[server.name]: server for server in config.servers}
+    prefix, own_name = names.split(tool)
+    if prefix not in servers:
+        form = names.join("SERVER", "TOOL")
+        raise ConfigError(
+            f"with several servers, a tool is {form}. For SERVER, {suggestion(prefix, servers)}"
+        )
+    if names.is_altered(tool):  # only the hub can tell what it stands for
+        return config, tool
+    return replace(config, servers=(servers[prefix],)), own_name
 
 
 def _read_arguments(text: str) -> codec.Raw:

@@ -145,7 +145,19 @@ def test_a_request_from_the_server_is_answered(method, answer):
     assert answer in call("ask", {"id": "q", "method": method}).stdout
 
 
-def test_one_of_several_servers_is_called_by_its_prefix(tmp_path):
-    config = write_config(tmp_path / "c.toml", a=[sys.executable, "-c", "exit(3)"], b=RAW_SERVER)
-    done = mcp_guard("call", "b__text", '{"size": 200000}', "--config", config)
-    assert done.returncode == 0 and "200,000 bytes from the server" in done.stdout
+def test_of_several_servers_only_the_one_with_the_prefix_is_started(tmp_path):
+    other = [sys.executable, "-c", "open('started', 'w')"]
+    config = write_config(tmp_path / "c.toml", "preview_bytes = 2000", a=other, b=RAW_SERVER)
+    done = mcp_guard("call", "b__text", '{"size": 200000}', "--config", config, cwd=tmp_path)
+    assert done.returncode == 0
+    assert "200,000 bytes from the server, 1," in done.stdout
+    assert not (tmp_path / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("tool", "advice"), [("text", "use one of git, files"), ("file__text", "mean files?")]
+)
+def test_a_tool_of_no_server_is_bad_usage_and_the_servers_are_named(tool, advice, tmp_path):
+    config = write_config(tmp_path / "c.toml", git=RAW_SERVER, files=RAW_SERVER)
+    done = mcp_guard("call", tool, "--config", config)
+    assert done.returncode == 2 and advice in done.stderr
