@@ -3,6 +3,7 @@
 import os
 import tempfile
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import IO
 
 import anyio
@@ -63,7 +64,7 @@ def main(argv: list[str]) -> int:
     for check in checks:
         show([*_describe(check), ""])
     failures = sum(check.errand.result is None for check in checks)
-    show([_conclusion(config, failures)])
+    show([*_unused_tables(checks), _conclusion(config, failures)])
     return int(failures > 0)
 
 
@@ -139,6 +140,21 @@ def _problems(tool: Tool) -> list[str]:
         for key in ("inputSchema", "outputSchema")
         if codec.get(tool.definition, key) is not None and (problem := Schema(tool.definition[key]).problem)
     ]
+
+
+def _unused_tables(checks: list[_Check]) -> list[str]:
+    """A slip in a table's name is no error, yet it leaves the tool unhidden or its cap unset."""
+    tables: dict[str, str] = {}
+    used = set()
+    for check in checks:
+        found = check.errand.result
+        tables |= check.server.tool_tables
+        for place, glob in check.server.tool_tables.items():
+            if found is None or any(
+                tool.name == glob or fnmatchcase(tool.name, glob) for tool in found.tools
+            ):
+                used.add(place)
+    return [one_line(f"{place} matches no tool.") for place in tables if place not in used]
 
 
 def _conclusion(config: Config, failures: int) -> str:

@@ -33,7 +33,11 @@ def load(
         if len(targets) > 1:
             refuse_keys(own.layer, _SHARED_KEYS, "is shared by all servers: move it to the top of the file")
         stack, tools = [*shared, own.layer], [top.tools, own.tools]
-        server = Server(key, target, settings_of(stack, listening=listening), tool_lookup(stack, tools))
+        listings = [table.table("tools") for table in (file.top, file.top.table("servers").table(key))]
+        globs = {listing.place(glob): glob for listing in listings for glob in listing.values}
+        server = Server(
+            key, target, settings_of(stack, listening=listening), tool_lookup(stack, tools), globs
+        )
         servers.append(server)
         retains |= server.for_tool("").retain
         retains |= any(table.values.get("retain") for tables in tools for table in tables.values())

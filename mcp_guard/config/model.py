@@ -1,7 +1,7 @@
 """The settings of one run, with every source already weighed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from mcp_guard.config.settings import Settings, ToolSettings
 from mcp_guard.config.targets import Target
@@ -15,6 +15,8 @@ class Server:
     settings: Settings
     for_tool: Callable[[str], ToolSettings]
     """The settings of one tool, by the upstream's own name for it. Cheap enough for every call."""
+    tool_tables: Mapping[str, str] = field(default_factory=dict)
+    """The name or glob of each tool table that it heeds, by where that is written."""
 
 
 @dataclass(frozen=True)

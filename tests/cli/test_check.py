@@ -106,3 +106,14 @@ def test_a_remote_server_is_checked(transport):
 def test_a_bad_time_limit_is_bad_usage(seconds):
     done = mcp_guard("check", "--timeout", seconds, "--", *RAW_SERVER)
     assert done.returncode == 2 and "--timeout" in done.stderr
+
+
+def test_a_tool_table_that_matches_no_tool_is_named(tmp_path):
+    tables = '[tools."te*"]\n[tools.wirte]\nhidden = true\n[servers.b.tools.write]\n[servers.b.tools."x*"]\n'
+    config = write_config(tmp_path / "c.toml", tables, a=RAW_SERVER, b=RAW_SERVER)
+    done = mcp_guard("check", "--config", config)
+    assert done.returncode == 0
+    assert [line for line in done.stdout.splitlines() if "matches no tool" in line] == [
+        f"{config}: tools.wirte matches no tool.",
+        f'{config}: servers.b.tools."x*" matches no tool.',
+    ]
