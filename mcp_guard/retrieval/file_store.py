@@ -148,6 +148,7 @@ class FileStore:
         with self._lock:
             if self._sweeper:
                 self._sweeper.cancel()
+                self._sweeper = None  # a call that is still running may yet put
             while self._segments:
                 self._drop(self._segments[0])
 

@@ -142,3 +142,11 @@ def test_a_spell_without_threads_loses_nothing_and_leaves_the_store_working(shel
         first = shelf.keep("x" * 600_000 + "first")
     second = shelf.keep("x" * 600_000 + "second")
     assert (first(offset=600_000).data, second(offset=600_000).data) == ("first", "second")
+
+
+def test_an_original_that_arrives_after_the_close_still_expires(shelf_with, folder):
+    shelf = shelf_with(store_ttl_seconds=0.1)
+    shelf.keep("early")
+    shelf.store.close()
+    shelf.keep("late")
+    wait_until(lambda: not open_files(folder))
