@@ -74,7 +74,7 @@ def _read_as_a_clients(path: str, text: str) -> ConfigFile | None:
     servers = read_servers(Path(path), text)
     if servers == {}:
         raise ConfigError(
-            f"{path} has no server to run: add one, or put the guard's own settings in a TOML file"
+            f"{path} has no server to run: add or enable one. The guard's own settings go in a TOML file"
         )
     return None if servers is None else _config_file(path, {"servers": servers})
 

@@ -149,7 +149,7 @@ def test_servers_that_are_switched_off_outside_their_entries_are_left_out(read):
 
 def test_settings_in_json_are_not_silently_ignored():
     Path("guard.json").write_text('{"max_tool_result_bytes": 4000}')
-    assert "own settings in a TOML file" in refusal("--config guard.json -- server")
+    assert "own settings go in a TOML file" in refusal("--config guard.json -- server")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no /dev/fd")
