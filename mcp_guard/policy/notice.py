@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from mcp_guard.policy.marks import mark
 from mcp_guard.policy.paths import abridge, jq_path
-from mcp_guard.policy.resume import Resume
+from mcp_guard.policy.resume import Resume, beside
 from mcp_guard.policy.shrink import Cut, Shrunk
 from mcp_guard.policy.sketch import sketches
 from mcp_guard.wire import codec
@@ -60,19 +60,26 @@ class Notice:
         cuts = loss.shrunk.cuts if loss.shrunk else []
         if self.flagged_as_error:
             yield ["The call itself succeeded; isError only means that structuredContent had to be left out."]
-        yield [
-            f"{self.subject} is partial: do not write it back, "
-            "and do not repeat a state-changing action just to see its output."
-        ]
+        is_whole = loss.shrunk is not None and not cuts and not loss.dropped_blocks
+        if is_whole:
+            yield ["To fit, the JSON above lost its white space and any duplicate keys, and nothing else."]
+        else:
+            yield [
+                f"{self.subject} is partial: do not write it back, "
+                "and do not repeat a state-changing action just to see its output."
+            ]
         if self.argument_cuts:
             yield [
                 f"The arguments were cut too, before the call ran ({describe_cuts(self.argument_cuts, 1)})."
             ]
         if self.retrieval is not None:
             call = f"{self.retrieval.tool} {codec.dumps({'id': self.retrieval.id, **loss.resume}).decode()}"
-            yield [f"For the rest call {call} (it can also grep).", f"Next: {call}"]
-            if loss.also is not None:
-                yield [f"More was cut: call it with {codec.dumps(loss.also).decode()} too."]
+            wanted = "original" if is_whole else "rest"
+            yield [f"For the {wanted} call {call} (it can also grep).", f"Next: {call}"]
+            if (also := loss.also or beside(loss.resume, cuts)) is not None:
+                yield [f"More was cut: call it with {codec.dumps(also).decode()} too."]
+        if is_whole:
+            return
         if loss.dropped_blocks or any(cut.unit != "bytes" for cut in cuts):
             yield ["Any cursor or next page continues after the omitted items, not the shown ones."]
         advice = "Or narrow the query" if self.retrieval else "The rest was not kept: narrow the query"
@@ -81,8 +88,6 @@ class Notice:
             yield [f"Left out: {loss.dropped_blocks} more text block{'s' * (loss.dropped_blocks > 1)}."]
         if cuts:
             yield [f"Shown: {describe_cuts(cuts, most)}." for most in (3, 1)]
-        elif loss.shrunk is not None:
-            yield ["The JSON shown lost only its white space, and any duplicate keys."]
         if loss.shrunk is not None:
             yield (f"Shape: {sketch}" for sketch in sketches(loss.shrunk))
 

@@ -8,7 +8,7 @@ from mcp_guard.policy.shrink import Cut
 Resume = dict[str, object]
 """The arguments of a call to the retrieval tool, but for the id."""
 
-_MAX_PROGRAM_BYTES = 80
+_MAX_PROGRAM_BYTES = 140
 # What jq reads well within its limits of time and memory.
 _MAX_JQ_BYTES = 40_000_000
 _MAX_JQ_VALUES = 2_000_000
@@ -25,6 +25,17 @@ def by_jq(cuts: Sequence[Cut], part: str | int | None) -> Resume | None:
     if not cuts or len((program := _program(cuts)).encode()) > _MAX_PROGRAM_BYTES:
         return None
     return {"jq": program} if part is None else {"part": part, "jq": program}
+
+
+def beside(resume: Resume, cuts: Sequence[Cut]) -> Resume | None:
+    """The retrieval for the next largest cut, where `resume` is a slice for the largest alone."""
+    if len(cuts) < 2 or not str(resume.get("jq")).endswith(":]"):
+        return None
+    second = cuts[1]
+    if second.unit == "items":  # an item that is shown in part is what the first retrieval is for
+        second = second._replace(resume=second.kept)
+    program = by_jq([second], None)
+    return program and {**resume, **program}
 
 
 def in_structure(document: bytes, cuts: Sequence[Cut] = ()) -> Resume:

@@ -45,8 +45,8 @@ class Shrunk(NamedTuple):
     json: bytes
     cuts: list[Cut]
     """The largest first."""
-    eased: bool = False
-    """Whether the original is too deep for parsers, or has a lone surrogate."""
+    too_deep: bool = False
+    """Whether the original is nested too deep for parsers."""
 
 
 def shrink(value: Json, budget: int, keep: Collection[str] = ()) -> Shrunk:
@@ -54,12 +54,11 @@ def shrink(value: Json, budget: int, keep: Collection[str] = ()) -> Shrunk:
     try:
         return _shrink(value, budget, keep)
     except RecursionError:
-        eased = ease(flatten(bytes(value)))
+        return _shrink(ease(flatten(bytes(value))), budget, keep)._replace(too_deep=True)
     except codec.UNREADABLE:
         if not _SURROGATE_ESCAPE.search(memoryview(value)):
             raise
-        eased = ease(bytes(value))
-    return _shrink(eased, budget, keep)._replace(eased=True)
+    return _shrink(ease(bytes(value)), budget, keep)
 
 
 def _shrink(value: Json, budget: int, keep: Collection[str]) -> Shrunk:
@@ -68,6 +67,7 @@ def _shrink(value: Json, budget: int, keep: Collection[str]) -> Shrunk:
     if _least(value) <= budget:
         shrunk = shrinker.fit(value, budget, ())
     else:
+        codec.minify(value)  # a large value has not been checked yet
         shrunk = b'""' if codec.kind(value) == STRING else b"null"
         if len(shrunk) > budget:
             raise ValueError(f"no JSON of this kind fits in {budget} bytes")

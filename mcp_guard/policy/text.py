@@ -13,7 +13,7 @@ from mcp_guard.wire import codec
 LEAST_PREVIEW_BYTES = 128
 """Less room than this shows nothing worth reading."""
 
-_OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+_OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*[\[{]")
 _NEAR_BYTES = 2048
 
 
@@ -61,7 +61,7 @@ class TextCutter:
             except codec.UNREADABLE:  # it only looks like JSON
                 self._json = None
             else:
-                suits_jq = not shrunk.eased and jq_can_read(self._json)
+                suits_jq = not shrunk.too_deep and jq_can_read(self._json)
                 return Preview(shrunk.json, len(self._text) - len(shrunk.json), 0, shrunk, suits_jq)
         room = budget - len(mark(len(self._text)))
         tail_room = {"head": 0, "ends": room // 4, "tail": room}[self._keep]

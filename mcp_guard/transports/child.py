@@ -137,6 +137,8 @@ def _cannot_start(command: Command, error: OSError | ValueError) -> Closed:
         cause = f"its folder {command.cwd!r}: {error.strerror}"
     elif isinstance(error, FileNotFoundError):
         cause = "no such program" if "/" in command.argv[0] else "no such program on PATH"
+        if " " in command.argv[0]:
+            cause += ". If it holds arguments, put them in `args`, or leave out the quotes"
     else:
         cause = error.strerror or str(error) if isinstance(error, OSError) else str(error)
     return Closed(f"could not start {command.argv[0]!r}: {cause}")

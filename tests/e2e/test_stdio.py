@@ -284,6 +284,7 @@ def test_a_tools_name_cannot_forge_a_log_line(client):
             2,
         ),
         (["--", "no-such-program"], {}, "could not start 'no-such-program'", 1),
+        (["--", "npx -y server"], {}, "put them in `args`", 1),
         (["--", __file__], {}, "Permission denied", 1),
     ],
 )

@@ -205,12 +205,28 @@ def test_text_that_only_looks_like_json_is_plain_text(original):
 
 
 @pytest.mark.parametrize(
-    "original", ["[" * 20_000 + "]" * 20_000, json.dumps(["\ud83d", *rows(90)])], ids=len
+    ("original", "goes_on_by"),
+    [("[" * 20_000 + "]" * 20_000, "offset"), (json.dumps(["\ud83d", *rows(90)]), "jq")],
+    ids=["deep", "surrogate"],
 )
-def test_json_that_parsers_refuse_is_still_cut_as_json_but_not_left_to_jq(original):
+def test_json_that_parsers_refuse_is_still_cut_as_json(original, goes_on_by):
     shown, notice = texts(clip({"content": [text(original)]}, **SMALL))
     assert isinstance(json.loads(shown), list)
-    assert next_call(notice) == {"offset": 0}
+    assert list(next_call(notice)) == [goes_on_by]
+
+
+@pytest.mark.parametrize("opening", ["\f[1] Introduction", "[1] Introduction", '{"a": 1} and', "\v{"])
+def test_a_large_text_that_opens_like_json_is_plain_text(opening):
+    original = opening + "\npage text" * 50_000
+    shown = texts(clip({"content": [text(original)]}, **SMALL))[0]
+    assert original.startswith(shown) and len(shown) > 2000
+
+
+def test_the_second_largest_cut_gets_a_call_too():
+    original = json.dumps([{"body": "x" * 90_000}, *range(2000)])
+    notice = texts(clip({"content": [text(original)]}, **SMALL))[-1]
+    assert next_call(notice)["jq"].startswith(".[0].body[")
+    assert 'call it with {"jq":".[1:]"} too' in notice
 
 
 def test_json_of_a_depth_that_only_just_parses_is_clipped():
@@ -247,7 +263,7 @@ def test_a_structure_that_repeats_the_text_and_loses_more_names_both_calls(log_b
 def test_json_that_fits_without_its_white_space_says_so():
     shown, notice = texts(clip({"content": [text(json.dumps(rows(10), indent=60))]}, **SMALL))
     assert json.loads(shown) == rows(10)
-    assert "only its white space" in notice
+    assert "lost its white space" in notice and "partial" not in notice
 
 
 def test_a_text_that_comes_in_both_views_is_cut_alike_in_both():
