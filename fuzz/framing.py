@@ -25,6 +25,12 @@ def read(stream, step, limit):
     return found + reader.finish()
 
 
+def essence(item):
+    if isinstance(item, Failure):
+        return item.reason, item.id, item.is_request, item.ends_in and item.ends_in.raw
+    return item.raw
+
+
 def check(data):
     if len(data) < 2:
         return
@@ -32,7 +38,7 @@ def check(data):
     for number, sample in enumerate(SAMPLES, 1):  # one byte stands for each, so that messages come often
         stream = stream.replace(bytes([number]), sample)
     whole, pieces = read(stream, len(stream) + 1, limit), read(stream, step, limit)
-    assert [getattr(item, "raw", item) for item in whole] == [getattr(item, "raw", item) for item in pieces]
+    assert [*map(essence, whole)] == [*map(essence, pieces)]
     for item in whole:
         if not isinstance(item, Failure):
             assert len(item.raw) <= limit and item.raw in stream

@@ -119,7 +119,7 @@ def _finish(
 def _previews(content: CutContent | None, structure: CutStructure | None) -> list[Fingerprint]:
     found = []
     if content is not None and (preview := content.preview) is not None:
-        found += fingerprints(preview.text, preview.cut_bytes, preview.shrunk)
+        found += fingerprints(preview.text, preview.cut_bytes, preview.shrunk, preview.unseen)
     if content is not None and len(texts := [block.text for block in content.blocks if block.text]) > 1:
         found += fingerprints(b"\n".join(texts), content.loss.cut_bytes, None)
     if structure is not None and (content is None or structure.loss is not content.loss):

@@ -14,6 +14,7 @@ LEAST_PREVIEW_BYTES = 128
 """Less room than this shows nothing worth reading."""
 
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*[\[{]")
+_UNSEEN_BYTES = 80
 _NEAR_BYTES = 2048
 
 
@@ -27,6 +28,8 @@ class Preview:
     shrunk: Shrunk | None = None
     """Set if the text is JSON."""
     suits_jq: bool = False
+    unseen: bytes = b""
+    """The start of what was cut from plain text."""
 
     def resume(self, offset: int, part: int | None) -> Resume:
         """For a text that starts at `offset` in what is stored."""
@@ -66,7 +69,8 @@ class TextCutter:
         room = budget - len(mark(len(self._text)))
         tail_room = {"head": 0, "ends": room // 4, "tail": room}[self._keep]
         end, start = self._prefix_end(room - tail_room), self._suffix_start(tail_room)
-        return Preview(self._text[:end] + mark(start - end) + self._text[start:], start - end, end)
+        shown = self._text[:end] + mark(start - end) + self._text[start:]
+        return Preview(shown, start - end, end, unseen=self._text[end : end + _UNSEEN_BYTES])
 
     def _prefix_end(self, room: int) -> int:
         line_end = self._text.rfind(b"\n", room - _near(room), room)

@@ -13,6 +13,7 @@ from mcp_guard.wire import codec
 
 REMEMBERED_PREVIEWS = 256
 _PROBE_BYTES = 40
+_EDITED_LINE_BYTES = 256
 _LEAST_BYTES = 3 * _PROBE_BYTES
 _WHITE_SPACE = b" \t\r\n"
 
@@ -21,6 +22,8 @@ class Fingerprint(NamedTuple):
     start: bytes
     middle: bytes
     end: bytes
+    unseen: bytes
+    """The start of what was cut, where that is known."""
     size: int
     too_large: int
     """From this size on, a text is nearer to the original than to its preview."""
@@ -28,14 +31,22 @@ class Fingerprint(NamedTuple):
     def matches(self, text: bytes) -> bool:
         if not 0.75 * self.size <= len(text) < self.too_large:
             return False
-        if text.startswith(self.start) and text.endswith(self.end):
+        starts, ends = text.startswith(self.start), text.endswith(self.end)
+        if starts and ends:
             return True
-        found = (self.start in text) + (self.end in text)
-        # Lines were added at either end, or else the line that was changed is the first or the last.
-        return self.middle in text and (found == 2 or (found == 1 and abs(len(text) - self.size) <= 256))
+        if self.middle not in text:
+            return False
+        if (starts or ends) and abs(
+            len(text) - self.size
+        ) <= _EDITED_LINE_BYTES:  # the first or last line changed
+            return True
+        # Lines were added at an end, and are not just more of the original.
+        return self.start in text and self.end in text and self.unseen not in text
 
 
-def fingerprints(shown: bytes, cut_bytes: int, shrunk: Shrunk | None) -> list[Fingerprint]:
+def fingerprints(
+    shown: bytes, cut_bytes: int, shrunk: Shrunk | None, unseen: bytes = b""
+) -> list[Fingerprint]:
     """Of a preview and, for JSON, of the longest strings that were cut inside it."""
     previews = [(MARK.sub(b"", shown), cut_bytes)]
     if shrunk is not None:
@@ -48,7 +59,9 @@ def fingerprints(shown: bytes, cut_bytes: int, shrunk: Shrunk | None) -> list[Fi
             half = len(text) // 2
             growth = min(len(text) // 3, lost * len(text) // len(preview) // 2)
             probes = text[:_PROBE_BYTES], text[half : half + _PROBE_BYTES], text[-_PROBE_BYTES:]
-            found.append(Fingerprint(*probes, len(text), len(text) + growth + 1))
+            found.append(
+                Fingerprint(*probes, unseen.translate(None, _WHITE_SPACE), len(text), len(text) + growth + 1)
+            )
     return found
 
 

@@ -316,6 +316,17 @@ def test_a_preview_of_many_blocks_cannot_be_written_back():
     assert check({"content": shown}, previews=previews) is HOLDS_PREVIEW
 
 
+def test_a_whole_file_that_an_edit_brought_near_its_previews_size_can_be_written():
+    original = log_text(9000)
+    _, previews = read(original)
+    assert check({"content": original[:2000] + original[3200:]}, previews=previews) is None
+
+
+def test_a_text_that_goes_on_past_the_preview_as_the_original_does_can_be_written():
+    _, previews = read(log_text(100_000))
+    assert check({"content": log_text(8500)}, previews=previews) is None
+
+
 def test_a_file_that_came_inside_json_cannot_be_written_back():
     preview, previews = read(json.dumps({"path": "a.log", "content": log_text(100_000)}))
     assert check({"content": json.loads(preview)["content"]}, previews=previews) is HOLDS_PREVIEW
