@@ -145,6 +145,14 @@ class Guard:
                 self._ledger.fail(request, sentences.unanswered(reason, may_have_run=False))
         return self._take()
 
+    def shut_down(self) -> list[Action]:
+        """Nothing more will come, not even the outcome of a Cap or a Retrieve."""
+        actions = self.lost(sentences.SHUTTING_DOWN)
+        for request in list(self._ledger.open.values()):
+            text = sentences.unanswered(sentences.SHUTTING_DOWN, may_have_run=request.is_tool_call)
+            self._ledger.fail(request, text)
+        return actions + self._take()
+
     def _take(self) -> list[Action]:
         if not self._client.queue and not self._client.calls.held:
             self.backlog_bytes = 0

@@ -38,9 +38,8 @@ class Capped:
 
 def surely_fits(message: Message, call: Call) -> bool:
     """No view is larger than the message that holds it, so most need no reading at all."""
-    return len(message.raw) <= call.limits.max_tool_result_bytes and not (
-        message.mended or call.argument_cuts
-    )
+    must_change = message.mended or call.argument_cuts
+    return len(message.raw) <= call.limits.max_tool_result_bytes and not must_change
 
 
 def task_id(message: Message) -> str | None:

@@ -109,6 +109,7 @@ def unknown_tool(name: str) -> str:
 
 
 DUPLICATE_ID = "mcp-guard did not pass this request on: another with the same id is still waiting."
+SHUTTING_DOWN = "the guard is shutting down"
 OWN_FAULT = "the guard itself failed on this message"
 
 

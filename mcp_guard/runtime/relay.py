@@ -21,7 +21,7 @@ from mcp_guard.core.record import CallRecord
 from mcp_guard.runtime.shelf import Shelf
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Connect, Endpoint
 from mcp_guard.transports.pulse import Pulse
-from mcp_guard.wire.message import Failure
+from mcp_guard.wire.message import Failure, Received
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Relay:
                         await self._progress.wait()
             finally:
                 self._tasks.cancel_scope.cancel()
-                self._perform(self.guard.lost("the guard is shutting down"))
+                self._perform(self.guard.shut_down())
 
     async def _read_client(self) -> None:
         guard, client = self.guard, self.client
@@ -100,11 +100,7 @@ class Relay:
             while self._upstream is upstream:
                 received = await upstream.receive()
                 if self._upstream is upstream:
-                    self.failure = (
-                        received.reason
-                        if isinstance(received, Failure) and not received.may_have_run
-                        else None
-                    )
+                    self.failure = _turned_away(received)
                     self._perform(guard.from_upstream(received))
                 await self.client.drain()
                 while self._threads >= _MOST_THREADS:
@@ -166,9 +162,8 @@ class Relay:
 
     async def _retrieve(self, retrieve: actions.Retrieve) -> None:
         work = partial(_outcome, self.shelf.read, retrieve.arguments)
-        self._perform(
-            self.guard.retrieved(retrieve, await anyio.to_thread.run_sync(work, abandon_on_cancel=True))
-        )
+        outcome = await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+        self._perform(self.guard.retrieved(retrieve, outcome))
 
     async def _wake(self, wake: actions.Wake) -> None:
         await anyio.sleep(wake.seconds)
@@ -176,6 +171,10 @@ class Relay:
 
     def _log(self, line: str) -> None:
         logger.info("%s%s", self.label, line)
+
+
+def _turned_away(received: Received) -> str | None:
+    return received.reason if isinstance(received, Failure) and not received.may_have_run else None
 
 
 def _outcome(work: Callable[[A], T], argument: A) -> T | Exception:

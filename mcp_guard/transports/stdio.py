@@ -70,8 +70,7 @@ async def _write_in_thread(data: bytes) -> None:
     unsent = memoryview(data)
     try:
         while unsent:
-            unsent = unsent[
-                await anyio.to_thread.run_sync(os.write, _STDOUT, unsent, abandon_on_cancel=True) :
-            ]
+            written = await anyio.to_thread.run_sync(os.write, _STDOUT, unsent, abandon_on_cancel=True)
+            unsent = unsent[written:]
     except OSError:
         raise Closed("the client closed stdout") from None

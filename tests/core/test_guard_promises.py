@@ -249,3 +249,12 @@ def test_a_cancelled_calls_late_result_is_capped_even_if_its_id_is_used_again():
         parse(frame(id=1, result={"content": [{"type": "text", "text": "x" * 9000}]}))
     )
     assert isinstance(action, actions.Cap)
+
+
+def test_a_call_whose_result_is_still_being_clipped_is_answered_at_shutdown():
+    guard = new_guard(lambda: 0.0)
+    guard.connected()
+    guard.from_client(parse(frame(id=0, method="tasks/result", params={"taskId": "t"})))
+    guard.from_upstream(parse(frame(id=0, result={"content": [{"type": "text", "text": "x" * 9000}]})))
+    (answer,) = guard.shut_down()
+    assert "shutting down" in messages(answer.packet)[0]["error"]["message"]

@@ -221,3 +221,16 @@ def test_the_server_does_not_outlive_a_killed_guard():
         shell = server_of(client).parent()
         client.process.kill()
         wait_until(lambda: is_gone(shell))
+
+
+def test_a_signal_ends_a_guard_that_waits_for_stdin_in_a_thread(tmp_path):
+    path = tmp_path / "out"
+    with (
+        path.open("wb") as file,
+        subprocess.Popen([*GUARD, "run", "--", *RAW_SERVER], stdin=subprocess.PIPE, stdout=file) as guard,
+    ):
+        guard.stdin.write(call_line("text", size=4))
+        guard.stdin.flush()
+        wait_until(path.read_bytes)
+        guard.terminate()
+        assert guard.wait(20) == 0
