@@ -148,6 +148,14 @@ def reserve_space(fd: int, start: int, size: int) -> bool:
     return False
 
 
+def write_at(fd: int, data: memoryview, offset: int) -> int:
+    """Safe beside other threads' use of the file wherever `reserve_space` works."""
+    if sys.platform == "win32":
+        os.lseek(fd, offset, os.SEEK_SET)
+        return os.write(fd, data)
+    return os.pwrite(fd, data, offset)
+
+
 def wait_for_hang_up(fd: int, *, reading: bool = False) -> bool:
     """Block until the other end of a pipe or socket is closed, where that can be told."""
     if sys.platform == "linux":

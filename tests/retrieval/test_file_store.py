@@ -11,8 +11,8 @@ import pytest
 
 from mcp_guard.config.settings import Settings
 from mcp_guard.policy.original import Original
-from mcp_guard.retrieval import file_store
 from mcp_guard.retrieval.layout import pack
+from mcp_guard.retrieval.segment import Segment
 from mcp_guard.retrieval.store import new_id, open_store
 from tests.retrieval.shelf import Shelf, original
 from tests.support.processes import wait_until
@@ -119,16 +119,17 @@ def test_threads_each_read_their_own(shelf_with):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere no space can be reserved")
 def test_a_large_original_reads_the_same_before_and_after_it_is_written(monkeypatch):
-    may_write, write = threading.Event(), file_store._Segment._write
-    monkeypatch.setattr(file_store._Segment, "_write", lambda *args: may_write.wait(20) and write(*args))
+    may_write, write = threading.Event(), Segment._write
+    monkeypatch.setattr(Segment, "_write", lambda *args: may_write.wait(20) and write(*args))
     large = Original(bytes(range(128)) * 8000, (), b'{"a":1}', True, 2000)
     record = b"".join(pack(large))
     ranges = [(0, 10), (20, 5000), (len(record) - 20, len(record) + 5)]
     with open_store(Settings()) as store:
         assert store.put("large", large)
         before = [store.fetch("large", *span) for span in ranges]
-        may_write.set()
         assert store.put("next", large)
+        may_write.set()
+        assert store.put("too much to hold back", Original(b"x" * (64 << 20), (), None, True, 2000))
         assert before == [store.fetch("large", *span) for span in ranges] == [record[a:b] for a, b in ranges]
 
 
