@@ -14,7 +14,7 @@ from typing import NamedTuple
 from mcp_guard import system
 
 _BACKGROUND_BYTES = 1 << 19
-_WRITE_BYTES = 1 << 18
+_WRITE_BYTES = 1 << 19
 """Short writes let a read, or the next record's reservation, take its turn at the file."""
 
 
