@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import subprocess
 
 _PR_SET_PDEATHSIG = 1
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _REUSED_BYTES = 32 << 20
 _PIPE_BYTES = 1 << 20
 
@@ -133,6 +133,7 @@ def reuse_large_buffers() -> None:
             mallopt = ctypes.CDLL(None).mallopt
             mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES // 2)
             mallopt(_M_TRIM_THRESHOLD, _REUSED_BYTES)
+            mallopt(_M_ARENA_MAX, 1)  # or each thread would hold back as much again
 
 
 def reserve_space(fd: int, start: int, size: int) -> bool:
