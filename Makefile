@@ -4,13 +4,16 @@ BIN := .venv/bin
 READY := .venv/.ready
 FUZZ_TARGETS := framing message_view shrinker config_editor
 
+# Most tests start the guard, and each start would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test interop lint bench soak fuzz $(FUZZ_TARGETS:%=fuzz-%)
 
 demo: $(READY)
 	@$(BIN)/python examples/demo.py
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 4
 
 interop: $(READY)
 	PYTHON=$(PYTHON) scripts/install-interop.sh

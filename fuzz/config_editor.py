@@ -12,11 +12,11 @@ import atheris
 
 with atheris.instrument_imports(include=["mcp_guard"]):
     from mcp_guard.cli import unwrap
-    from mcp_guard.cli.clients.diff import diff_lines
-    from mcp_guard.cli.clients.outcome import make_plan
-    from mcp_guard.cli.clients.wrapper import Wrapper
-    from mcp_guard.config.clients.file import parse
-    from mcp_guard.config.errors import ConfigError
+    from mcp_guard.clients.editing.diff import diff_lines
+    from mcp_guard.clients.editing.outcome import make_plan
+    from mcp_guard.clients.editing.wrapper import Wrapper
+    from mcp_guard.clients.file import parse
+    from mcp_guard.errors import ConfigError
 
 EXAMPLES = Path(__file__).parent.parent / "configs/clients"
 PIECES = [

@@ -6,14 +6,13 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["mcp_guard"]):
+    from mcp_guard.clipping.notice import Retrieval
+    from mcp_guard.clipping.outputs import Measured
     from mcp_guard.config.model import Server
     from mcp_guard.config.settings import Settings
     from mcp_guard.config.targets import Command
-    from mcp_guard.core import actions
-    from mcp_guard.core.guard import Guard
-    from mcp_guard.policy.notice import Retrieval
-    from mcp_guard.policy.outputs import cap_output
-    from mcp_guard.policy.writeback import RecentPreviews
+    from mcp_guard.guard import actions
+    from mcp_guard.guard.guard import Guard
     from mcp_guard.wire.parse import parse
 
 CAP = 1024
@@ -68,7 +67,7 @@ def check(data):
         for part in data[1:].split(b"\x1f", 2)
     ]
     output, arguments, schema = (*parts, b"", b"")[:3]
-    guard = Guard(SERVER, retrieval_tool=None, new_id=lambda: "id", previews=RecentPreviews())
+    guard = Guard(SERVER, retrieval_tool=None, new_id=lambda: "id", check_write_back=lambda call: None)
     tool = b'{"name":"t","annotations":{"readOnlyHint":true},"inputSchema":{%b},"outputSchema":{%b}}' % (
         schema,
         schema,
@@ -87,9 +86,7 @@ def check(data):
                 shape = SHAPES[data[0] % len(SHAPES)] if data else SHAPES[0]
                 todo += guard.from_upstream(parse(b'{"jsonrpc":"2.0","id":1,%b}' % (shape % output)))
             case actions.Cap() as cap:
-                capped = cap_output(
-                    cap.message, cap.method, cap.call, lambda _: Retrieval("read_clipped_x", "id")
-                )
+                capped = Measured(cap.message, cap.method, cap.call).clip([Retrieval("read_clipped_x", "id")])
                 todo += guard.capped(cap, capped)
             case actions.ToClient(packet) if packet.is_response:
                 answers.append(packet.raw)

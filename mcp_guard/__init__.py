@@ -13,7 +13,7 @@ as the bytes that came in.
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mcp_guard.policy.library import clip_result, shrink_arguments, shrink_json
+    from mcp_guard.library import clip_result, shrink_arguments, shrink_json
 
 __version__ = "0.1.0"
 __all__ = ["clip_result", "shrink_arguments", "shrink_json"]
@@ -22,7 +22,7 @@ __all__ = ["clip_result", "shrink_arguments", "shrink_json"]
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that the command line can start a server before any heavy import.
     if name in __all__:
-        from mcp_guard.policy import library
+        from mcp_guard import library
 
         return getattr(library, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

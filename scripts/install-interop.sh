@@ -1,9 +1,9 @@
 #!/bin/sh
 # Installs what `pytest -m interop` needs under .tools/, and links each program into .tools/bin.
-# What is already there is left alone. PYTHON names the interpreter for mcp-server-git's venv.
+# What is already there is left alone. PYTHON names the interpreter for the venv of the Python servers.
 set -eu
 
-GIT_SERVER=mcp-server-git==2026.10.19
+PYTHON_SERVERS="mcp-server-git==2026.10.19 mcp-server-sqlite==2025.4.25"
 NODE_MAJOR=22
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -90,14 +90,15 @@ if ! cmp -s "$root/tests/interop/package.json" "$tools/npm/installed"; then
     mkdir -p "$tools/npm"
     cp "$root/tests/interop/package.json" "$tools/npm/"
     npm install --prefix "$tools/npm" --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel=error
-    link "$tools/npm/node_modules/.bin" conformance mcp-server-everything mcp-server-filesystem
+    link "$tools/npm/node_modules/.bin" conformance mcp-server-everything mcp-server-filesystem \
+        mcp-server-memory mcp-pdf-server
     cp "$tools/npm/package.json" "$tools/npm/installed"
 fi
 
-if [ "$(cat "$tools/git/installed" 2>/dev/null)" != "$GIT_SERVER" ]; then
-    say "installing $GIT_SERVER"
-    "${PYTHON:-python3}" -m venv --clear "$tools/git"
-    "$tools/git/bin/pip" install --quiet --disable-pip-version-check "$GIT_SERVER"
-    link "$tools/git/bin" mcp-server-git
-    echo "$GIT_SERVER" >"$tools/git/installed"
+if [ "$(cat "$tools/servers/installed" 2>/dev/null)" != "$PYTHON_SERVERS" ]; then
+    say "installing $PYTHON_SERVERS"
+    "${PYTHON:-python3}" -m venv --clear "$tools/servers"
+    "$tools/servers/bin/pip" install --quiet --disable-pip-version-check $PYTHON_SERVERS
+    link "$tools/servers/bin" mcp-server-git mcp-server-sqlite
+    echo "$PYTHON_SERVERS" >"$tools/servers/installed"
 fi

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.policy.clipping import clip, text, tool
+from tests.clipping.clipping import clip, text, tool
 from tests.support.values import compact
 from tests.support.wire_client import GUARD, texts
 

@@ -5,16 +5,16 @@ import sys
 from codecs import BOM_UTF8
 from dataclasses import replace
 
-from mcp_guard.cli.errand import Errand, run_errands
 from mcp_guard.cli.options import add_options, read_options
 from mcp_guard.cli.output import show
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import complain, counted, one_line, printable
-from mcp_guard.config.errors import ConfigError, suggestion
+from mcp_guard.cli.visit import Visit, run_visits
+from mcp_guard.clipping.results import CLIPPED_KEY
 from mcp_guard.config.model import Config
-from mcp_guard.core.hub import names
-from mcp_guard.core.record import CallRecord
-from mcp_guard.policy.results import CLIPPED_KEY
+from mcp_guard.errors import ConfigError, suggestion
+from mcp_guard.guard.record import CallRecord
+from mcp_guard.hub import names
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members
 
@@ -43,19 +43,19 @@ def main(argv: list[str]) -> int:
     arguments = _read_arguments(options.arguments)
 
     config, tool = _narrowed(config, options.tool)
-    errand = Errand(config, lambda session: session.call_tool(tool, arguments))
-    if not run_errands(errand.run):
+    visit = Visit(config, lambda session: session.call_tool(tool, arguments))
+    if not run_visits(visit.run):
         return 1
-    for note in errand.notes:
+    for note in visit.notes:
         complain(note)
-    result = errand.result
+    result = visit.result
     if result is None:
-        complain(errand.failure)
+        complain(visit.failure)
         return 1
     is_error = codec.get(result, "isError") is True
     lines = [printable(text.removesuffix("\n")) for text in _view(result, structured=options.structured)]
-    if errand.records:
-        lines += ["", _sizes(errand.records[-1], is_error=is_error)]
+    if visit.records:
+        lines += ["", _sizes(visit.records[-1], is_error=is_error)]
     if _is_retained(result):
         lines.append(_about_retrieval(config))
     show(lines)

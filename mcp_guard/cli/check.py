@@ -8,16 +8,16 @@ from typing import IO
 
 import anyio
 
-from mcp_guard.cli.errand import Errand, run_errands
 from mcp_guard.cli.options import add_options, read_options
 from mcp_guard.cli.output import show, table
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import counted, one_line, printable
+from mcp_guard.cli.visit import Visit, run_visits
 from mcp_guard.config.model import Config, Server
 from mcp_guard.config.targets import Remote
-from mcp_guard.policy.schemas import Schema
-from mcp_guard.policy.tools import Tool
 from mcp_guard.runtime.session import Session
+from mcp_guard.tools.catalog import Tool
+from mcp_guard.tools.schemas import Schema
 from mcp_guard.wire import codec
 
 _USAGE = "mcp-guard check [SETTINGS] (-- COMMAND [ARG...] | --url URL | --config FILE)"
@@ -35,7 +35,7 @@ class _Found:
 @dataclass
 class _Check:
     server: Server
-    errand: Errand[_Found]
+    visit: Visit[_Found]
     stderr: list[str] = field(default_factory=list)
 
 
@@ -52,31 +52,31 @@ def main(argv: list[str]) -> int:
     options, config = read_options(parser, argv)
     if not options.timeout > 0:
         parser.error("--timeout must be more than 0 seconds")
-    checks = [_Check(server, Errand(_alone(server), _look)) for server in config.servers]
+    checks = [_Check(server, Visit(_alone(server), _look)) for server in config.servers]
 
     async def check_all() -> None:
         async with anyio.create_task_group() as tasks:
             for check in checks:
                 tasks.start_soon(_run, check, options.timeout)
 
-    if not run_errands(check_all):
+    if not run_visits(check_all):
         return 1
     for check in checks:
         show([*_describe(check), ""])
-    failures = sum(check.errand.result is None for check in checks)
+    failures = sum(check.visit.result is None for check in checks)
     show([*_unused_tables(checks), _conclusion(config, failures)])
     return int(failures > 0)
 
 
 async def _run(check: _Check, seconds: float) -> None:
-    errand = check.errand
+    visit = check.visit
     with tempfile.TemporaryFile() as stderr:
         with anyio.move_on_after(seconds):
-            await errand.run(stderr)
+            await visit.run(stderr)
         check.stderr = _last_lines(stderr)
-    if errand.result is None and not errand.failure:
+    if visit.result is None and not visit.failure:
         why = "waits for you to sign in" if isinstance(check.server.target, Remote) else "is slow to start"
-        errand.failure = f"no answer in {seconds:g} s (raise --timeout if it {why})"
+        visit.failure = f"no answer in {seconds:g} s (raise --timeout if it {why})"
 
 
 async def _look(session: Session) -> _Found:
@@ -100,10 +100,10 @@ def _last_lines(file: IO[bytes]) -> list[str]:
 
 
 def _describe(check: _Check) -> list[str]:
-    server, found = check.server, check.errand.result
-    details = [one_line(note) for note in check.errand.notes]
+    server, found = check.server, check.visit.result
+    details = [one_line(note) for note in check.visit.notes]
     if found is None:
-        state = f"failed: {check.errand.failure}"
+        state = f"failed: {check.visit.failure}"
         if check.stderr:
             details += ["The end of its stderr:", *(f"  {printable(line)}" for line in check.stderr)]
     else:
@@ -147,7 +147,7 @@ def _unused_tables(checks: list[_Check]) -> list[str]:
     tables: dict[str, str] = {}
     used = set()
     for check in checks:
-        found = check.errand.result
+        found = check.visit.result
         tables |= check.server.tool_tables
         for place, glob in check.server.tool_tables.items():
             if found is None or any(

@@ -7,7 +7,7 @@ import sys
 
 from mcp_guard import __version__
 from mcp_guard.cli.terminal import complain
-from mcp_guard.config.errors import ConfigError, suggestion
+from mcp_guard.errors import ConfigError, suggestion
 
 COMMANDS = {
     "run": "the proxy: on stdio, or on HTTP with --listen",

@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import NoReturn
 
-from mcp_guard.config.errors import ConfigError, nearest
+from mcp_guard.errors import ConfigError, nearest
 
 
 class Parser(argparse.ArgumentParser):

@@ -12,7 +12,7 @@ from mcp_guard import system
 from mcp_guard.cli.early import command_to_start
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import complain
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.errors import ConfigError
 
 _USAGE = "%(prog)s [--listen [HOST:]PORT] [SETTINGS] (-- COMMAND [ARG...] | --url URL | --config FILE)"
 

@@ -10,7 +10,7 @@ from mcp_guard.cli.output import show, table
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.tally import BUCKET_LIMITS, Summary, Tally, summarize
 from mcp_guard.cli.terminal import counted
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.errors import ConfigError
 
 _HEADINGS = ("server", "tool", "calls", "p50", "p99", "largest", "clips", "refusals", "saved", "sizes")
 _HEIGHTS = "·▁▂▃▄▅▆▇█"

@@ -9,8 +9,8 @@ from typing import Annotated
 
 import msgspec
 
-from mcp_guard.config.errors import ConfigError
-from mcp_guard.core.record import Outcome
+from mcp_guard.errors import ConfigError
+from mcp_guard.guard.record import Outcome
 from mcp_guard.runtime.events import FORMAT_VERSION, RECORD_START
 
 BUCKET_LIMITS = tuple(512 * 4**step for step in range(8))

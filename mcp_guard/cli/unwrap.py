@@ -1,10 +1,10 @@
 """`mcp-guard unwrap`: take the guard out of a client's config."""
 
-from mcp_guard.cli.clients.command import carry_out, make_parser
-from mcp_guard.cli.clients.outcome import Outcome, make_plan
-from mcp_guard.config.clients.entry import Entry
-from mcp_guard.config.clients.guard_line import read_guard_line
-from mcp_guard.config.clients.unwrapping import unwrapped
+from mcp_guard.cli.client_configs import carry_out, make_parser
+from mcp_guard.clients.editing.outcome import Outcome, make_plan
+from mcp_guard.clients.entry import Entry
+from mcp_guard.clients.guard_line import read_guard_line
+from mcp_guard.clients.unwrapping import unwrapped
 
 _WRITTEN_BY_WRAP = ("--client", "--name", "--url", "--transport", "--header", "--header-env")
 

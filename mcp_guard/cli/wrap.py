@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from mcp_guard.cli.clients.command import carry_out, make_parser
-from mcp_guard.cli.clients.launcher import chosen_launcher, installed_launcher, is_temporary
-from mcp_guard.cli.clients.locations import is_in_project
-from mcp_guard.cli.clients.outcome import Plan, make_plan
-from mcp_guard.cli.clients.wrapper import Wrapper
-from mcp_guard.config.clients.file import ClientFile
+from mcp_guard.cli.client_configs import carry_out, make_parser
+from mcp_guard.clients.editing.launcher import chosen_launcher, installed_launcher, is_temporary
+from mcp_guard.clients.editing.locations import is_in_project
+from mcp_guard.clients.editing.outcome import Plan, make_plan
+from mcp_guard.clients.editing.wrapper import Wrapper
+from mcp_guard.clients.file import ClientFile
 
 
 def main(argv: list[str]) -> int:

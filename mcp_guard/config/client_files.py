@@ -5,14 +5,14 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from mcp_guard.config.clients.entry import ALLOWED_TOOLS_KEYS, Entry, Unsuited
-from mcp_guard.config.clients.file import ClientFile, is_json, parse, table_at
-from mcp_guard.config.clients.guard_line import read_guard_line
-from mcp_guard.config.clients.unwrapping import unwrapped
-from mcp_guard.config.clients.variables import translate
-from mcp_guard.config.documents.layout import Table
-from mcp_guard.config.errors import ConfigError
-from mcp_guard.config.names import RETRIEVAL_PREFIX
+from mcp_guard.clients.documents.layout import Table
+from mcp_guard.clients.entry import ALLOWED_TOOLS_KEYS, CannotRewrite, Entry
+from mcp_guard.clients.file import ClientFile, is_json, parse, table_at
+from mcp_guard.clients.guard_line import read_guard_line
+from mcp_guard.clients.tool_names import RETRIEVAL_PREFIX
+from mcp_guard.clients.unwrapping import unwrapped
+from mcp_guard.clients.variables import translate
+from mcp_guard.errors import ConfigError
 
 _DENIED_TOOLS_KEYS = ("disabled_tools", "disabledTools", "excludeTools")
 
@@ -33,7 +33,7 @@ def read_servers(path: Path, text: str) -> dict[str, dict[str, object]] | None:
                 and (table := _table(bare, path))
             ):
                 servers[name] = table
-        except Unsuited as reason:
+        except CannotRewrite as reason:
             raise ConfigError(f"{path}: server {name!r}: {reason}") from None
     return servers
 
@@ -74,7 +74,7 @@ def _without_guard(entry: Entry) -> Entry | None:
 def _table(entry: Entry, path: Path) -> Table | None:
     def ours(value: object) -> str:
         if isinstance(value, dict | list) or value is None:
-            raise Unsuited("a list, a table or null stands where text belongs")
+            raise CannotRewrite("a list, a table or null stands where text belongs")
         text = json.dumps(value) if isinstance(value, bool) else str(value)
         return translate(text, entry.client.variables, path)
 
@@ -84,7 +84,7 @@ def _table(entry: Entry, path: Path) -> Table | None:
     table: Table
     if argv := entry.argv:
         if entry.launch.get("envFile"):
-            raise Unsuited("only the client reads `envFile`; name the variables in `env` in its place")
+            raise CannotRewrite("only the client reads `envFile`; name the variables in `env` in its place")
         table = {
             "command": ours(argv[0]),
             "args": [ours(word) for word in argv[1:]],

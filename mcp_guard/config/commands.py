@@ -3,12 +3,12 @@
 import os
 from collections.abc import Sequence
 
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.clients.tool_names import default_name
 from mcp_guard.config.file import ConfigFile
-from mcp_guard.config.names import default_name
 from mcp_guard.config.table import Table
 from mcp_guard.config.targets import Command
 from mcp_guard.config.variables import PREFIX, child_environment, expand, references
+from mcp_guard.errors import ConfigError
 
 COMMAND_KEYS = ("command", "args", "env", "cwd")
 REMOTE_KEYS = ("url", "headers", "transport")

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.clients.documents.text import read_text
 from mcp_guard.config.table import Table, as_key
-from mcp_guard.config.text import read_text
 from mcp_guard.config.variables import references
+from mcp_guard.errors import ConfigError
 
 _HINTS = {
     "\u00a0": "retype the no-break space on that line",

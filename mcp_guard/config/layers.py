@@ -8,10 +8,10 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from mcp_guard.config.commands import COMMAND_KEYS, REMOTE_KEYS
-from mcp_guard.config.errors import ConfigError, nearest
 from mcp_guard.config.settings import FIELD_NAMES, FIELDS, GENERAL_KEYS, TOOL_KEYS, Settings
 from mcp_guard.config.table import Table
 from mcp_guard.config.variables import PREFIX, expand
+from mcp_guard.errors import ConfigError, nearest
 
 _UPSTREAM_KEYS = (*COMMAND_KEYS, *REMOTE_KEYS)
 _TOP_KEYS = (*GENERAL_KEYS, "tools", "servers")

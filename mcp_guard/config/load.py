@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
+from mcp_guard.clients.tool_names import retrieval_tool_name
 from mcp_guard.config import layers, recursion
 from mcp_guard.config.commands import additions, given_command, guard_name, listed_command, refuse_keys
-from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.file import ConfigFile, read_file
 from mcp_guard.config.model import Config, Server
-from mcp_guard.config.names import retrieval_tool_name
 from mcp_guard.config.precedence import settings_of, tool_lookup
 from mcp_guard.config.remotes import completed, listed_remote
 from mcp_guard.config.settings import FIELDS, SERVER_KEYS
 from mcp_guard.config.table import Table
 from mcp_guard.config.targets import Command, Remote, Target
+from mcp_guard.errors import ConfigError
 
 _SHARED_KEYS = tuple(key for key in FIELDS if key not in SERVER_KEYS)
 

@@ -1,19 +1,21 @@
 """Weigh layers against each other. Every list of layers here runs from the weakest to the strongest."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from mcp_guard.config.errors import ConfigError
-from mcp_guard.config.presets import CLIENT_CAPS, PRESET_PREVIEW_BYTES
+from mcp_guard.clients.limits import PRESET_PREVIEW_BYTES, PRESETS, ClientLimits
 from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, LISTEN_KEYS, TOOL_KEYS, Settings, ToolSettings
 from mcp_guard.config.table import Table
+from mcp_guard.errors import ConfigError
 
 ToolTables = Sequence[Mapping[str, Table]]
 """The global tool tables, then the server's, each by its name or glob."""
 
 _CAP, _PREVIEW = "max_tool_result_bytes", "preview_bytes"
+_DERIVED = ("preset", "preview_is_presets")
 _CACHED_TOOLS = 1024
 _LONGEST_CACHED_NAME = 256
 
@@ -41,7 +43,9 @@ def tool_lookup(layers: Sequence[Table], tools: ToolTables) -> Callable[[str], T
 
     def look_up(tool: str) -> ToolSettings:
         values = _fitted(_weigh([*layers, *_matching(tools, tool)]))
-        return ToolSettings.model_construct(**{key: values[key] for key in TOOL_KEYS if key in values})
+        return ToolSettings.model_construct(
+            **{key: values[key] for key in (*TOOL_KEYS, *_DERIVED) if key in values}
+        )
 
     if not any(tools):
         for_all = look_up("")
@@ -65,13 +69,23 @@ def _is_glob(pattern: str) -> bool:
 
 def _weigh(layers: Sequence[Table]) -> dict[str, Any]:
     values: dict[str, Any] = {key: value for layer in layers for key, value in layer.values.items()}
-    preset: dict[str, Any] = {}
-    if values.get("client") in CLIENT_CAPS:
-        preset[_CAP] = CLIENT_CAPS[values["client"]]
-        # A short preview is only safe where the rest can be read.
-        if values.get("retain", True):
-            preset |= {_PREVIEW: PRESET_PREVIEW_BYTES, "keep": "ends"}
-    return preset | values
+    return _preset(PRESETS[values["client"]], values) | values if values.get("client") in PRESETS else values
+
+
+def _preset(client: ClientLimits, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that a client's limits stand for, beside those that the user gave."""
+    if isinstance(cap := given.get(_CAP), int):
+        # A cap above the preset's says that the user has raised the client's own limit.
+        client = replace(client, size_key=None, size=None if cap > (client.cap or 0) else client.size)
+    values = {
+        "preset": client,
+        _CAP: client.cap,
+        "max_media_bytes": client.media_bytes,
+        "max_image_pixels": client.image_pixels,
+    }
+    if given.get("retain", True):  # a short preview is only safe where the rest can be read
+        values |= {_PREVIEW: PRESET_PREVIEW_BYTES, "preview_is_presets": _PREVIEW not in given}
+    return values
 
 
 def _cap(values: Mapping[str, Any]) -> int:

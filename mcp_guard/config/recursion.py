@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping
 
-from mcp_guard.config.clients.guard_line import read_guard_line
-from mcp_guard.config.errors import ConfigError
-from mcp_guard.config.names import fingerprint
+from mcp_guard.clients.guard_line import read_guard_line
+from mcp_guard.clients.tool_names import fingerprint
 from mcp_guard.config.targets import Command
+from mcp_guard.errors import ConfigError
 
 MARKER = "MCPGUARD_ANCESTORS"
 """Lists the files whose servers are being run above this process. Not MCP_GUARD_*, so it is handed down."""

@@ -6,9 +6,9 @@ from typing import get_args
 from urllib.parse import urlsplit
 
 from mcp_guard.config.commands import COMMAND_KEYS, optional_text, refuse_keys, texts
-from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.table import Table
 from mcp_guard.config.targets import Remote, Transport
+from mcp_guard.errors import ConfigError
 
 
 def checked_url(url: str, place: str) -> str:

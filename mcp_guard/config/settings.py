@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
 
+from mcp_guard.clients.limits import NO_LIMITS, ClientLimits
 from mcp_guard.config import values
 
 MIN_RESULT_BYTES = 1024
@@ -27,11 +28,20 @@ class ToolSettings(BaseModel):
     preview_bytes: Annotated[int | None, SIZE] = Field(
         default=None, ge=MIN_RESULT_BYTES, description="how much to show of a result that is over the cap"
     )
-    keep: Annotated[Literal["head", "tail", "ends"], _ANY_CASE] = Field(
-        default="head", description="which part of plain text to show"
+    keep: Annotated[Literal["auto", "head", "tail", "ends"], _ANY_CASE] = Field(
+        default="auto", description="what a preview shows: what matters for its kind of text, or a fixed part"
     )
     retain: Annotated[bool, _ANY_CASE] = Field(
         default=True, description="keep originals for the retrieval tool"
+    )
+    clip_for_programs: Annotated[bool, _ANY_CASE] = Field(
+        default=False, description="hold results to the cap even where a script or an app's page reads them"
+    )
+    max_media_bytes: Annotated[int | None, SIZE] = Field(
+        default=None, ge=MIN_RESULT_BYTES, description="scale images down so that a result stays under this"
+    )
+    max_image_pixels: Annotated[int | None, BeforeValidator(values.number)] = Field(
+        default=None, ge=16, description="scale down an image that is wider or higher than this"
     )
     # A model cannot have a field named `validate`.
     validation: Annotated[Literal["repair", "strict", "off"], _ANY_CASE] = Field(
@@ -46,6 +56,10 @@ class ToolSettings(BaseModel):
     hidden: Annotated[bool, _ANY_CASE] = Field(
         default=False, description="neither list the tool nor let it be called"
     )
+
+    # What follows is worked out from `client`, and is no setting.
+    preset: SkipValidation[ClientLimits] = Field(default=NO_LIMITS, exclude=True)
+    preview_is_presets: bool = Field(default=False, exclude=True)
 
     @property
     def preview(self) -> int:
@@ -67,8 +81,10 @@ class Settings(ToolSettings):
     events: Annotated[str, AfterValidator(values.path)] | None = Field(
         default=None, description="a JSON Lines file that gets one record a call"
     )
-    store: Annotated[str, AfterValidator(values.redis_url)] | None = Field(
-        default=None, repr=False, description="a redis:// URL, in place of private temporary files"
+    store: Annotated[str, AfterValidator(values.store)] | None = Field(
+        default=None,
+        repr=False,
+        description="where originals go: temporary, or a redis:// URL; by default, the cache folder",
     )
     store_max_bytes: Annotated[int, SIZE] = Field(
         default=512 << 20, ge=1, description="the most that the store holds"
@@ -86,7 +102,9 @@ class Settings(ToolSettings):
     )
 
 
-FIELD_NAMES = {field.alias or name: name for name, field in Settings.model_fields.items()}
+FIELD_NAMES = {
+    field.alias or name: name for name, field in Settings.model_fields.items() if not field.exclude
+}
 FIELDS = {key: Settings.model_fields[name] for key, name in FIELD_NAMES.items()}
 """Every setting, by the key that users write."""
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.errors import ConfigError
 
 
 class Table(NamedTuple):

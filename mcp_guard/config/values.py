@@ -3,7 +3,7 @@
 import os
 import re
 
-from mcp_guard.config.presets import CLIENT_CAPS, client_key
+from mcp_guard.clients.limits import PRESETS, client_key
 
 _UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
 _SIZE = r"([0-9][0-9_]{0,19})(?:\.([0-9]{1,9}))?\s*([kmg]i?b|b)?"
@@ -41,8 +41,8 @@ def words(value: object) -> tuple[str, ...]:
 
 def client(name: str) -> str:
     name = client_key(name)
-    if name not in CLIENT_CAPS:
-        raise ValueError(f"should be one of {', '.join(CLIENT_CAPS)}")
+    if name not in PRESETS:
+        raise ValueError(f"should be one of {', '.join(PRESETS)}")
     return name
 
 
@@ -52,10 +52,12 @@ def path(text: str) -> str:
     return os.path.expanduser(text)
 
 
-def redis_url(text: str) -> str:
+def store(text: str) -> str:
+    if text.strip().lower() == "temporary":
+        return "temporary"
     scheme, separator, rest = text.strip().partition("://")
     if not separator or scheme.lower() not in ("redis", "rediss"):
-        raise ValueError("should be a redis:// or rediss:// URL")
+        raise ValueError("should be temporary, or a redis:// or rediss:// URL")
     return f"{scheme.lower()}://{rest}"
 
 

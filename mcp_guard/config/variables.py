@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Collection, Mapping
 
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.errors import ConfigError
 
 PREFIX = "MCP_GUARD_"
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from mcp_guard.retrieval.refusal import Refusal
+from mcp_guard.retrieval.errors import RetrievalError
 from mcp_guard.wire import codec
 
 DEFAULT_LIMIT = 16_384
@@ -25,7 +25,7 @@ class Query(NamedTuple):
 def parse_query(arguments: bytes) -> Query:
     given = _given(arguments)
     if unknown := given.keys() - Query._fields:
-        raise Refusal(f'There is no argument "{min(unknown)[:40]}". Use: {", ".join(Query._fields)}.')
+        raise RetrievalError(f'There is no argument "{min(unknown)[:40]}". Use: {", ".join(Query._fields)}.')
     query = Query(
         id=(_string(given, "id") or "").strip(),
         offset=_number(given, "offset"),
@@ -37,15 +37,15 @@ def parse_query(arguments: bytes) -> Query:
         part=_part(given),
     )
     if not query.id:
-        raise Refusal('"id" is missing. Copy it from the notice of the clipped result.')
+        raise RetrievalError('"id" is missing. Copy it from the notice of the clipped result.')
     if query.offset is not None and query.line is not None:
-        raise Refusal('Give "offset" or "line", not both.')
+        raise RetrievalError('Give "offset" or "line", not both.')
     if query.line == 0:
-        raise Refusal('"line" counts from 1, or from -1 for the last line.')
+        raise RetrievalError('"line" counts from 1, or from -1 for the last line.')
     if query.grep and query.jq:
-        raise Refusal('Give "grep" or "jq", not both. To search within jq, use select(test("...")).')
+        raise RetrievalError('Give "grep" or "jq", not both. To search within jq, use select(test("...")).')
     if query.context and not query.grep:
-        raise Refusal('"context" goes with "grep". Leave it out, and use "limit" to read more.')
+        raise RetrievalError('"context" goes with "grep". Leave it out, and use "limit" to read more.')
     return query
 
 
@@ -57,14 +57,14 @@ def _given(arguments: bytes) -> dict[str, object]:
     except codec.UNREADABLE:
         given = None
     if not isinstance(given, dict):
-        raise Refusal('The arguments must be a JSON object, with the "id" from the notice.')
+        raise RetrievalError('The arguments must be a JSON object, with the "id" from the notice.')
     return {name: value for name, value in given.items() if value not in (None, "")}
 
 
 def _string(given: dict[str, object], name: str) -> str | None:
     value = given.get(name)
     if value is not None and type(value) not in (str, int):
-        raise Refusal(f'"{name}" must be a string.')
+        raise RetrievalError(f'"{name}" must be a string.')
     return None if value is None else str(value)
 
 
@@ -73,9 +73,9 @@ def _number(given: dict[str, object], name: str, least: int | None = None) -> in
         return None
     found = _WHOLE_NUMBER.fullmatch(str(given[name]))
     if found is None:
-        raise Refusal(f'"{name}" must be a whole number.')
+        raise RetrievalError(f'"{name}" must be a whole number.')
     if least is not None and int(found[1]) < least:
-        raise Refusal(f'"{name}" must be at least {least}, or left out.')
+        raise RetrievalError(f'"{name}" must be at least {least}, or left out.')
     return int(found[1])
 
 
@@ -87,4 +87,4 @@ def _part(given: dict[str, object]) -> str | int | None:
         return name
     if found := _WHOLE_NUMBER.fullmatch(name):
         return int(found[1])
-    raise Refusal('"part" must be "text", "structured" or the number of a block.')
+    raise RetrievalError('"part" must be "text", "structured" or the number of a block.')

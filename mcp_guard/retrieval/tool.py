@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from mcp_guard.policy import utf8
-from mcp_guard.retrieval.choice import choose_part, parts_for_jq
-from mcp_guard.retrieval.layout import Record
+from mcp_guard.retrieval.errors import GONE, RetrievalError
 from mcp_guard.retrieval.query import DEFAULT_LIMIT, Query, parse_query
-from mcp_guard.retrieval.ranges import Page, find_start, read_range
-from mcp_guard.retrieval.refusal import GONE, Refusal
-from mcp_guard.retrieval.store import Store, is_id
+from mcp_guard.retrieval.readers.choice import choose_part, parts_for_jq
+from mcp_guard.retrieval.readers.ranges import Page, find_start, read_range
+from mcp_guard.retrieval.stores.layout import Record
+from mcp_guard.retrieval.stores.store import Store, is_id
+from mcp_guard.wire.text import utf8_floor
 
 _STATUS_BYTES = 256
 """Kept free under the cap for a reply's last line."""
@@ -47,12 +47,12 @@ def read(store: Store, scope: str, arguments: bytes, default_cap: int) -> dict[s
     try:
         query = parse_query(arguments)
         if not is_id(query.id):
-            raise Refusal(GONE)
+            raise RetrievalError(GONE)
         record = Record(partial(store.fetch, scope + query.id))
         cap = record.max_reply_bytes
         query = query._replace(limit=min(query.limit, cap - _STATUS_BYTES))
         source, page = _read_one_version(record, query)
-    except Refusal as refusal:
+    except RetrievalError as refusal:
         return _error(str(refusal), cap)
     except OSError as error:
         return _error(
@@ -73,7 +73,9 @@ def _read_one_version(record: Record, query: Query) -> tuple[str, Page]:
         return _read_with_jq(record, query) if query.jq else _read_text(record, query)
     finally:
         if record.was_replaced():  # then neither the page nor the error is true of either version
-            raise Refusal("A newer output of the same task took this id while it was read. Repeat this call.")
+            raise RetrievalError(
+                "A newer output of the same task took this id while it was read. Repeat this call."
+            )
 
 
 def _read_text(record: Record, query: Query) -> tuple[str, Page]:
@@ -81,13 +83,13 @@ def _read_text(record: Record, query: Query) -> tuple[str, Page]:
     start = find_start(part, query.offset, query.line)
     if query.grep is None:
         return source, read_range(part, start, query.limit, whole_lines=query.line is not None)
-    from mcp_guard.retrieval.grep import grep
+    from mcp_guard.retrieval.readers.grep import grep
 
     return source, grep(part, query.grep, start, query.limit, query.context)
 
 
 def _read_with_jq(record: Record, query: Query) -> tuple[str, Page]:
-    from mcp_guard.retrieval.jq_runner import NotJson, run_jq
+    from mcp_guard.retrieval.readers.jq_runner import NotJson, run_jq
 
     refusals = []
     for source, part in parts_for_jq(record, query.part):
@@ -109,4 +111,4 @@ def _status(source: str, page: Page, query: Query) -> str:
 
 def _error(message: str, cap: int) -> dict[str, object]:
     text = message.encode()
-    return {"content": [{"type": "text", "text": text[: utf8.floor(text, cap)].decode()}], "isError": True}
+    return {"content": [{"type": "text", "text": text[: utf8_floor(text, cap)].decode()}], "isError": True}

@@ -9,13 +9,12 @@ from typing import IO
 
 from mcp_guard.config.model import Config, Server
 from mcp_guard.config.targets import Command
-from mcp_guard.core.guard import Guard
-from mcp_guard.core.record import CallRecord
-from mcp_guard.policy.writeback import RecentPreviews
+from mcp_guard.guard.guard import Guard
+from mcp_guard.guard.record import CallRecord
 from mcp_guard.retrieval import tool
-from mcp_guard.retrieval.store import Store, new_id, open_store
+from mcp_guard.retrieval.stores.store import Store, new_id, open_store
+from mcp_guard.runtime.originals import Originals
 from mcp_guard.runtime.relay import Relay
-from mcp_guard.runtime.shelf import Shelf
 from mcp_guard.transports.child import open_child
 from mcp_guard.transports.endpoint import Endpoint
 
@@ -45,19 +44,18 @@ class Service:
 
     async def _serve(self, client: Endpoint, scope: str) -> bool:
         config = self.config
-        shelf = Shelf(self.store, scope, config.retrieval_tool, config.settings.max_tool_result_bytes)
-        previews = RecentPreviews()  # shared, as what one server gave can be written back through another
+        originals = Originals(self.store, scope, config.retrieval_tool, config.settings)
 
         async def relay(server: Server, endpoint: Endpoint) -> bool:
             guard = Guard(
                 server,
                 retrieval_tool=tool.definition(config.retrieval_tool) if config.retrieval_tool else None,
                 new_id=new_id,
-                previews=previews,
+                check_write_back=originals.check_write_back,
                 recording=bool(self.observers),
             )
             label = f"{server.name}: " if len(config.servers) > 1 else ""
-            running = Relay(guard, endpoint, partial(self._connect, server), shelf, self._report, label)
+            running = Relay(guard, endpoint, partial(self._connect, server), originals, self._report, label)
             await running.run()
             return running.failure is None
 
@@ -75,7 +73,7 @@ class Service:
         if isinstance(server.target, Command):
             started, self.started = self.started, None
             return open_child(server.target, limit, self.child_stderr, started)
-        from mcp_guard.transports.http.upstream import connect
+        from mcp_guard.transports.http.client import connect
 
         return connect(server.target, limit)
 

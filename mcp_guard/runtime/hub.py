@@ -12,14 +12,14 @@ from contextlib import suppress
 import anyio
 from anyio.abc import TaskGroup
 
-from mcp_guard.core.actions import ToClient
-from mcp_guard.core.hub.actions import Action
-from mcp_guard.core.hub.hub import Hub
+from mcp_guard.guard.actions import ToClient
+from mcp_guard.hub.actions import Action
+from mcp_guard.hub.hub import Hub
 from mcp_guard.retrieval.tool import definition
 from mcp_guard.runtime.relay import LAST_ANSWERS_SECONDS
 from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.memory import Mailbox, MemoryEndpoint
-from mcp_guard.transports.pulse import Pulse
+from mcp_guard.transports.waiting import Wakeup
 
 RunRelay = Callable[[Endpoint], Awaitable[object]]
 
@@ -60,9 +60,9 @@ class _Switchboard:
         self._catching_up = 0
         """How many servers are backed up, but not yet taken for stalled."""
         self._has_ended = False
-        self._progress = Pulse()
+        self._progress = Wakeup()
         self._deadline: float | None = None
-        self._deadline_moved = Pulse()
+        self._deadline_moved = Wakeup()
 
     async def run(self, servers: Mapping[str, RunRelay]) -> None:
         self._tasks.start_soon(self._keep_time)

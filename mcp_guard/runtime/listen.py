@@ -7,7 +7,7 @@ import anyio
 from mcp_guard.config.settings import Settings
 from mcp_guard.runtime.assembly import Service
 from mcp_guard.runtime.loop import stop_signals
-from mcp_guard.transports.http.front.server import Server
+from mcp_guard.transports.http.server.server import Server
 
 log = logging.getLogger("mcp_guard")
 

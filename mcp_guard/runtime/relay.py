@@ -15,12 +15,12 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from mcp_guard.core import actions
-from mcp_guard.core.guard import Guard
-from mcp_guard.core.record import CallRecord
-from mcp_guard.runtime.shelf import Shelf
+from mcp_guard.guard import actions
+from mcp_guard.guard.guard import Guard
+from mcp_guard.guard.record import CallRecord
+from mcp_guard.runtime.originals import Originals
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Connect, Endpoint
-from mcp_guard.transports.pulse import Pulse
+from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.message import Failure, Received
 
 A = TypeVar("A")
@@ -41,7 +41,7 @@ class Relay:
     guard: Guard
     client: Endpoint
     connect: Connect
-    shelf: Shelf
+    originals: Originals
     report: Callable[[CallRecord], None]
     label: str = ""
     """Opens each log line, where there are several servers."""
@@ -52,7 +52,7 @@ class Relay:
         self._tasks: TaskGroup = anyio.create_task_group()
         self._upstream: Endpoint | None = None
         self._connection = anyio.CancelScope()
-        self._progress = Pulse()
+        self._progress = Wakeup()
         self._threads = 0
         self._quiet_until = 0.0
 
@@ -129,11 +129,11 @@ class Relay:
 
     def _perform_rare(self, action: actions.Action) -> None:
         match action:
-            case actions.Cap(message) if len(message.raw) > _INLINE_BYTES or self.shelf.may_wait(action):
+            case actions.Cap(message) if len(message.raw) > _INLINE_BYTES or self.originals.may_wait(action):
                 self._threads += 1
                 self._tasks.start_soon(self._cap_in_thread, action)
             case actions.Cap():
-                self._perform(self.guard.capped(action, _outcome(self.shelf.cap, action)))
+                self._perform(self.guard.capped(action, _outcome(self.originals.cap, action)))
             case actions.Retrieve():
                 self._tasks.start_soon(self._retrieve, action)
             case actions.Connect(delay):
@@ -152,7 +152,7 @@ class Relay:
                 self.report(record)
 
     async def _cap_in_thread(self, cap: actions.Cap) -> None:
-        work = partial(_outcome, self.shelf.cap, cap)
+        work = partial(_outcome, self.originals.cap, cap)
         # A limiter of its own, as slow retrievals may have taken every thread of the shared one.
         outcome = await anyio.to_thread.run_sync(
             work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
@@ -161,7 +161,7 @@ class Relay:
         self._perform(self.guard.capped(cap, outcome))
 
     async def _retrieve(self, retrieve: actions.Retrieve) -> None:
-        work = partial(_outcome, self.shelf.read, retrieve.arguments)
+        work = partial(_outcome, self.originals.read, retrieve.arguments)
         outcome = await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
         self._perform(self.guard.retrieved(retrieve, outcome))
 

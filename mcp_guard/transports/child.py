@@ -15,7 +15,7 @@ from mcp_guard.config.targets import Command
 from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.pipe import PipeEndpoint
 from mcp_guard.transports.streams import stream_endpoint
-from mcp_guard.transports.threads import when_done
+from mcp_guard.transports.waiting import when_done
 
 GRACE_SECONDS = 1.0
 """How long a server gets after its stdin closes, and again after SIGTERM."""

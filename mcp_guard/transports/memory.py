@@ -3,7 +3,7 @@
 from collections import deque
 
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
-from mcp_guard.transports.pulse import Pulse
+from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.message import Failure, Packet, Received
 
 _PACKET_OVERHEAD_BYTES = 512
@@ -15,7 +15,7 @@ class Mailbox:
     def __init__(self) -> None:
         self._packets: deque[Received] = deque()
         self._bytes = 0
-        self._changed = Pulse()
+        self._changed = Wakeup()
         self.closed: Closed | None = None
 
     @property

@@ -13,7 +13,7 @@ import anyio
 from mcp_guard import system
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
 from mcp_guard.transports.memory import Mailbox
-from mcp_guard.transports.pulse import Pulse
+from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.framing import LineReader, one_line
 from mcp_guard.wire.message import Packet, Received
 
@@ -41,7 +41,7 @@ class PipeEndpoint:
         self._read_bytes = _PIPE_BYTES
         self._unsent: deque[memoryview] = deque()
         self._unsent_bytes = 0
-        self._sent = Pulse()
+        self._sent = Wakeup()
         self._paused = self._at_eof = self._broken = self._widened = False
         system.set_blocking(reader, False)
         system.set_blocking(writer, False)

@@ -12,7 +12,7 @@ from mcp_guard import system
 from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.pipe import PipeEndpoint
 from mcp_guard.transports.streams import stream_endpoint
-from mcp_guard.transports.threads import when_done
+from mcp_guard.transports.waiting import when_done
 
 LAST_READ_SECONDS = 4.0
 """How long a client that has closed stdin may leave its last answers unread."""

@@ -37,10 +37,10 @@ def mend(document: bytes) -> bytes:
         document = document.decode(errors="replace").encode()
     if b"NaN" in document or b"Infinity" in document:
         document = _UP_TO_NOT_FINITE.sub(lambda found: found[1] + b"null" if found[2] else found[0], document)
-    return ease(document)
+    return mend_valid_json(document)
 
 
-def ease(document: bytes) -> bytes:
+def mend_valid_json(document: bytes) -> bytes:
     """Only the mends for what is valid JSON, and still too much for a parser: lone surrogates and depth."""
     document = _SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], document)
     try:

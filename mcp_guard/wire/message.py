@@ -25,7 +25,7 @@ def as_id(value: object) -> RequestId | None:
 
 
 class Message:
-    __slots__ = ("blocks", "fields", "id", "mended", "method", "origin", "raw")
+    __slots__ = ("fields", "id", "mended", "method", "origin", "raw")
 
     def __init__(self, raw: bytes, fields: dict[str, Any], *, mended: bool = False) -> None:
         self.raw = raw
@@ -37,8 +37,6 @@ class Message:
         self.method: str | None = fields.get("method")
         self.origin: RequestId | None = None
         """The request on whose stream this arrived, where the transport has such streams."""
-        self.blocks: list[Members] | None = None
-        """The result's `content`, where that was read along with the envelope."""
 
     @property
     def is_request(self) -> bool:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import islice
 
 from mcp_guard.wire import codec
-from mcp_guard.wire.large_results import LARGE_BYTES, read_large_result
 from mcp_guard.wire.mend import is_utf8, mend
 from mcp_guard.wire.message import INVALID_REQUEST, PARSE_ERROR, Batch, Failure, Message, Received, as_id
 
@@ -41,7 +40,7 @@ def parse(frame: bytes) -> Received:
 def _read_or_mend(frame: bytes) -> Received | None:
     try:
         if is_utf8(frame):
-            return (len(frame) in LARGE_BYTES and read_large_result(frame)) or _read(frame, frame)
+            return _read(frame, frame)
     except codec.UNREADABLE:
         pass
     try:

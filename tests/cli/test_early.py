@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_guard.cli.early import command_to_start
-from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.file import default_path
+from mcp_guard.errors import ConfigError
 from tests.config.reading import server
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from mcp_guard.cli.options import add_options, read_options
 from mcp_guard.cli.parser import Parser
-from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.settings import FIELDS
+from mcp_guard.errors import ConfigError
 from tests.config.reading import read, refusal, server
 
 URL = "--url http://localhost/mcp"

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mcp_guard.core.record import CallRecord
+from mcp_guard.guard.record import CallRecord
 from mcp_guard.runtime.events import EventFile
 from tests.cli.command import mcp_guard
 from tests.support.wire_client import guarded, text_bytes

@@ -7,7 +7,7 @@ import pytest
 
 from mcp_guard.cli.options import add_options, read_options
 from mcp_guard.cli.parser import Parser
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.errors import ConfigError
 
 
 def read(line="-- server", toml=None):

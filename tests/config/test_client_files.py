@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mcp_guard.config.client_files import read_servers
-from mcp_guard.config.errors import ConfigError
+from mcp_guard.errors import ConfigError
 from tests.config.reading import refusal, server
 
 

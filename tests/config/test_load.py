@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_guard.config.errors import ConfigError
-from mcp_guard.config.names import retrieval_tool_name
+from mcp_guard.clients.tool_names import retrieval_tool_name
 from mcp_guard.config.settings import FIELDS
+from mcp_guard.errors import ConfigError
 from tests.config.reading import read, refusal, server
 
 TWO = "[servers.a]\ncommand = 'a'\n[servers.b]\nurl = 'http://localhost/mcp'\n"

@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 
 import pytest
 
-from mcp_guard.config.presets import CLIENT_CAPS, PRESET_PREVIEW_BYTES
+from mcp_guard.clients.limits import PRESET_PREVIEW_BYTES, PRESETS
 from mcp_guard.config.settings import FIELDS, LISTEN_KEYS, SERVER_KEYS, TOOL_KEYS
 from tests.config.reading import read, refusal
 
@@ -51,7 +51,7 @@ def test_the_page_gives_every_setting_with_its_default_choices_and_minimum(headi
 
 
 def test_the_page_gives_the_presets():
-    assert {client: int(cap) for client, [cap] in rows("Client presets").items()} == CLIENT_CAPS
+    assert {client: int(cap) for client, [cap] in rows("Client presets").items()} == PRESETS
     assert f"at most {PRESET_PREVIEW_BYTES} bytes" in PAGE
 
 

@@ -218,7 +218,8 @@ def test_a_remote_reference_is_not_fetched_and_the_tool_stays_usable(tmp_path):
 SABOTAGED = """
 import sys
 from mcp_guard.cli.main import main
-from mcp_guard.policy import arguments, results
+from mcp_guard.arguments import check as arguments
+from mcp_guard.clipping import results
 def broken(*_): raise RuntimeError("SECRET")
 results.clip = arguments.repair = broken
 sys.exit(main())

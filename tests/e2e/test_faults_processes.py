@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from tests.policy.clipping import next_call
+from tests.clipping.clipping import next_call
 from tests.support.processes import is_gone, wait_until
 from tests.support.raw_server import log_text
 from tests.support.wire_client import GUARD, RAW_SERVER, guarded, texts

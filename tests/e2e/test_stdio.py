@@ -317,5 +317,5 @@ def test_the_stdio_path_imports_neither_the_sdk_nor_anything_for_http():
         client.initialize()
         client.call("text", size=500_000)
         imported = {line.rpartition("|")[2].strip() for line in client.stderr.splitlines()}
-    assert "mcp_guard.core.guard" in imported
+    assert "mcp_guard.guard.guard" in imported
     assert not imported & {"mcp", "mcp_types", "httpx2", "uvicorn", "starlette", "rich", "redis", "re2", "jq"}

@@ -8,10 +8,10 @@ import pytest
 import redis
 
 from mcp_guard.config.settings import Settings
-from mcp_guard.retrieval import redis_store
-from mcp_guard.retrieval.store import new_id, open_store
+from mcp_guard.retrieval.stores import redis_store
+from mcp_guard.retrieval.stores.store import new_id, open_store
 from tests.interop.programs import program
-from tests.retrieval.shelf import Reply, Shelf, original, pages
+from tests.retrieval.shelf import Originals, Reply, original, pages
 from tests.support.listening import listening
 from tests.support.processes import wait_until
 from tests.support.raw_server import log_text
@@ -70,7 +70,7 @@ def replica(server):
     with ExitStack() as stack:
 
         def open_one(url=f"{server.url}?socket_timeout=30&socket_connect_timeout=30", **settings):
-            return Shelf(stack.enter_context(open_store(Settings(store=url, **settings))))
+            return Originals(stack.enter_context(open_store(Settings(store=url, **settings))))
 
         yield open_one
 

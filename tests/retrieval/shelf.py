@@ -2,8 +2,8 @@
 
 import json
 
-from mcp_guard.policy.original import Original, Span
-from mcp_guard.retrieval.store import new_id
+from mcp_guard.clipping.views import Original, Span
+from mcp_guard.retrieval.stores.store import new_id
 from mcp_guard.retrieval.tool import read
 
 CAP = 131_072
@@ -54,7 +54,7 @@ def pages(ask, **arguments):
         offset = reply.page["next_offset"]
 
 
-class Shelf:
+class Originals:
     def __init__(self, store):
         self.store = store
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from mcp_guard.clipping.views import Original
 from mcp_guard.config.settings import Settings
-from mcp_guard.policy.original import Original
-from mcp_guard.retrieval.layout import pack
-from mcp_guard.retrieval.segment import Segment
-from mcp_guard.retrieval.store import new_id, open_store
-from tests.retrieval.shelf import Shelf, original
+from mcp_guard.retrieval.stores.layout import pack
+from mcp_guard.retrieval.stores.segment import Segment
+from mcp_guard.retrieval.stores.store import new_id, open_store
+from tests.retrieval.shelf import Originals, original
 from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at open files through /proc")
@@ -29,7 +29,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def shelf_with(folder):
     with ExitStack() as stack:
-        yield lambda **settings: Shelf(stack.enter_context(open_store(Settings(**settings))))
+        yield lambda **settings: Originals(stack.enter_context(open_store(Settings(**settings))))
 
 
 def open_files(folder):
@@ -44,7 +44,7 @@ def open_files(folder):
 def test_files_are_private_nameless_made_late_and_closed_with_the_store(folder):
     with open_store(Settings()) as store:
         assert open_files(folder) == []
-        Shelf(store).keep("text")
+        Originals(store).keep("text")
         [file] = open_files(folder)
         assert (stat.S_IMODE(file.st_mode), file.st_nlink) == (0o600, 0)
     assert open_files(folder) == list(folder.iterdir()) == []
@@ -91,7 +91,7 @@ def test_expired_data_is_released_with_no_further_call(shelf_with, folder):
 
 def test_a_record_expires_on_time_while_its_file_lives_on(shelf_with, monkeypatch):
     now = 0
-    monkeypatch.setattr("mcp_guard.retrieval.file_store.time.monotonic", lambda: now)
+    monkeypatch.setattr("mcp_guard.retrieval.stores.file_store.time.monotonic", lambda: now)
     shelf = shelf_with(store_ttl_seconds=1600)
     first = shelf.keep("first")
     now = 50

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_guard.retrieval import search
-from mcp_guard.retrieval.part import PIECE_BYTES, Part
+from mcp_guard.retrieval.readers import search
+from mcp_guard.retrieval.readers.part import PIECE_BYTES, Part
 from tests.retrieval.shelf import pages
 
 LOG = "start\nan ERROR here\nfine\nERROR and ERROR\nfine\nfine\nfine\nERROR\nend\n"

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from mcp_guard.retrieval import jq_runner
+from mcp_guard.retrieval.readers import jq_runner
 from tests.retrieval.shelf import pages
 
 ROWS = json.dumps({"rows": [{"id": n, "kind": "ab"[n % 2]} for n in range(100)]}, indent=2)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_guard.retrieval.part import PIECE_BYTES
+from mcp_guard.retrieval.readers.part import PIECE_BYTES
 from tests.retrieval.shelf import pages
 
 TEXTS = st.text(st.sampled_from("ab\n\r é€😀\0") | st.characters(codec="utf-8"), max_size=60)

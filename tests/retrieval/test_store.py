@@ -3,10 +3,10 @@ import traceback
 
 import pytest
 
-from mcp_guard.config.errors import ConfigError
 from mcp_guard.config.settings import Settings
-from mcp_guard.retrieval.layout import VERSION, pack
-from mcp_guard.retrieval.store import open_store
+from mcp_guard.errors import ConfigError
+from mcp_guard.retrieval.stores.layout import VERSION, pack
+from mcp_guard.retrieval.stores.store import open_store
 from tests.retrieval.shelf import original
 
 
@@ -19,7 +19,7 @@ def test_the_layout_that_other_releases_read_stays_as_it_is():
 
 def test_a_missing_redis_package_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "redis", None)
-    monkeypatch.delitem(sys.modules, "mcp_guard.retrieval.redis_store", raising=False)
+    monkeypatch.delitem(sys.modules, "mcp_guard.retrieval.stores.redis_store", raising=False)
     with pytest.raises(ConfigError, match=r"mcp-guard\[redis\]"):
         open_store(Settings(store="redis://127.0.0.1"))
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_guard.retrieval.store import new_id
+from mcp_guard.retrieval.stores.store import new_id
 from mcp_guard.retrieval.tool import definition, read
 from tests.retrieval.shelf import Reply, original
 
@@ -28,7 +28,7 @@ def test_importing_the_tool_loads_nothing_heavy():
         "import mcp_guard.retrieval.tool; print(*set(sys.modules) - before)"
     )
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert "mcp_guard.retrieval.store" in loaded.stdout.split()
+    assert "mcp_guard.retrieval.stores.store" in loaded.stdout.split()
     assert not {"re2", "jq", "redis", "tempfile", "subprocess"} & set(loaded.stdout.split())
 
 

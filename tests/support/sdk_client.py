@@ -60,7 +60,7 @@ def plain(model):
 
 
 async def ignore(*_):
-    """Asks for progress, which arrives with the other notifications."""
+    """ServerRequests for progress, which arrives with the other notifications."""
 
 
 class PythonClient(SteppedClient):

@@ -68,16 +68,6 @@ def test_what_is_not_a_message_is_a_failure_with_its_id_if_it_shows_one(frame, r
     assert (failure.id, failure.is_request, failure.code) == (request_id, is_request, code)
 
 
-@pytest.mark.parametrize(
-    "rest", [b"", b',"isError":null,"_meta":{"n":1.10},"structuredContent":[1]', b',"new":1']
-)
-def test_a_large_result_is_read_as_any_other_message_is(rest):
-    frame = answer(b'{"content":[{"type":"text","text":"%b"}]%b}' % (b"x" * 500_000, rest))
-    message = parse(frame)
-    assert (message.raw, message.fields) == (frame, codec.envelope(frame))
-    assert message.blocks == (None if b"new" in rest else codec.objects(message.result["content"]))
-
-
 def test_each_element_of_a_batch_stands_or_fails_alone():
     batch = parse(b"[%b, 5]" % answer(b"{}"))
     assert isinstance(batch, Batch)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import anyio
 
 from mcp_guard.transports.http.param_headers import ParamHeaders
-from mcp_guard.transports.pulse import Pulse
+from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import Batch, Message, Received, request
 from mcp_guard.wire.revisions import era_params
@@ -23,7 +23,7 @@ class ToolSchemas(ParamHeaders):
         self._seconds = seconds
         prefix = f"schemas-{secrets.token_hex(4)}"  # the client may be a guard too
         self._ids = (f"{prefix}-{number}" for number in itertools.count(1))
-        self._listed = Pulse()
+        self._listed = Wakeup()
         self._deadline = 0.0
         self._page_id: str | None = None
         self._pages_left = 0

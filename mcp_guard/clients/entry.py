@@ -1,0 +1,97 @@
+"""One server in a client's config, seen the same way whatever the client."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp_guard.clients.documents.layout import KeyPath, Table
+from mcp_guard.clients.table import Client
+
+ALLOWED_TOOLS_KEYS = ("enabled_tools", "includeTools", "tools")
+
+_TRANSPORTS = {"http": "http", "streamable-http": "http", "streamableHttp": "http", "sse": "sse"}
+
+
+class CannotRewrite(Exception):
+    """An entry has to stay as it is, for this reason."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    client: Client
+    path: KeyPath
+    table: Table = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.path[-1]
+
+    @property
+    def project(self) -> str | None:
+        return self.path[1] if self.path[0] == "projects" else None
+
+    @property
+    def enabled(self) -> bool:
+        return self.table.get("enabled") is not False and self.table.get("disabled") is not True
+
+    @property
+    def launch(self) -> Table:
+        """The keys that say how to reach the server. Cline and older Zed keep them one level down."""
+        return self.table[self._nest] if self._nest else self.table
+
+    def with_launch(self, launch: Table) -> Table:
+        return {**self.table, self._nest: launch} if self._nest else launch
+
+    @property
+    def argv(self) -> list[Any] | None:
+        """None if it starts no program."""
+        command, args = self.launch.get(self._command_key), self.launch.get("args", [])
+        if command is None:
+            return None
+        if not isinstance(args, list):
+            raise CannotRewrite("its `args` is not a list")
+        argv = command if isinstance(command, list) else [command, *args]
+        if not argv or not argv[0] or not isinstance(argv[0], str):
+            raise CannotRewrite("its `command` names no program")
+        return argv
+
+    def with_argv(self, argv: list[Any]) -> Table:
+        launch: Table = {}
+        for key, value in self.launch.items():
+            if key != self._command_key:
+                launch.setdefault(key, value)
+            elif isinstance(value, list):
+                launch[key] = argv
+            else:
+                launch |= {key: argv[0], "args": argv[1:]}
+        return self.with_launch(launch)
+
+    @property
+    def url(self) -> str | None:
+        url = self.launch.get("httpUrl") or self.launch.get("url")
+        return url if isinstance(url, str) else None
+
+    @property
+    def transport(self) -> str | None:
+        """None where the client would find out by trying."""
+        if "httpUrl" in self.launch or self.client.name == "codex":
+            return "http"
+        kind = self.launch.get("type") or self.launch.get("transportType") or self.launch.get("transport")
+        if kind in (None, "remote"):
+            return None
+        if not isinstance(kind, str) or kind not in _TRANSPORTS:
+            raise CannotRewrite(f"the guard has no transport of the type {kind!r}")
+        return _TRANSPORTS[kind]
+
+    def mapping(self, key: str) -> Table:
+        value = self.launch.get(key) or {}
+        if not isinstance(value, dict):
+            raise CannotRewrite(f"its `{key}` does not hold values by name")
+        return value
+
+    @property
+    def _nest(self) -> str | None:
+        return next((key for key in ("transport", "command") if isinstance(self.table.get(key), dict)), None)
+
+    @property
+    def _command_key(self) -> str:
+        return "path" if self._nest == "command" else "command"

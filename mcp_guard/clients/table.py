@@ -1,0 +1,120 @@
+"""The clients: where each keeps its servers, and how it spells them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mcp_guard.clients.documents.layout import KeyPath
+
+Variables = Literal["none", "braces", "shell", "opencode"]
+
+
+@dataclass(frozen=True)
+class Client:
+    name: str
+    title: str
+    sections: tuple[KeyPath, ...] = (("mcpServers",),)
+    """The tables that hold servers by name. The usual one comes first."""
+    project_files: tuple[str, ...] = ()
+    user_files: tuple[str, ...] = ()
+    """Globs, each below a folder that `cli.clients.locations` knows by its first part."""
+    telling_names: tuple[str, ...] = ()
+    """How the path of a user's file ends, in lower case, wherever it has been put."""
+    variables: Variables = "none"
+    stdio_type: str = "stdio"
+    http_type: str = "http"
+    env_key: str = "env"
+    headers_key: str = "headers"
+
+
+_CLINE_FILE = "settings/cline_mcp_settings.json"
+
+CLIENTS = {
+    client.name: client
+    for client in (
+        Client(
+            "claude-code",
+            "Claude Code",
+            project_files=(".mcp.json",),
+            user_files=("CLAUDE_CONFIG_DIR/.claude.json",),
+            telling_names=(".claude.json",),
+            variables="braces",
+        ),
+        Client(
+            "claude-desktop",
+            "Claude Desktop",
+            user_files=(
+                "applications/Claude/claude_desktop_config.json",
+                "LOCALAPPDATA/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
+            ),
+            telling_names=("claude_desktop_config.json",),
+        ),
+        Client(
+            "cline",
+            "Cline",
+            user_files=(
+                f"CLINE_DATA_DIR/{_CLINE_FILE}",
+                f"applications/*/User/globalStorage/saoudrizwan.claude-dev/{_CLINE_FILE}",
+            ),
+            telling_names=("cline_mcp_settings.json",),
+            variables="braces",
+            http_type="streamableHttp",
+        ),
+        Client(
+            "codex",
+            "Codex",
+            (("mcp_servers",),),
+            project_files=(".codex/config.toml",),
+            user_files=("CODEX_HOME/config.toml",),
+            headers_key="http_headers",
+        ),
+        Client(
+            "cursor",
+            "Cursor",
+            project_files=(".cursor/mcp.json",),
+            user_files=("home/.cursor/mcp.json",),
+            variables="braces",
+        ),
+        Client(
+            "gemini",
+            "Gemini CLI",
+            project_files=(".gemini/settings.json",),
+            user_files=("GEMINI_CLI_HOME/.gemini/settings.json",),
+            variables="shell",
+        ),
+        Client(
+            "opencode",
+            "opencode",
+            (("mcp",), ("mcp", "servers")),
+            project_files=(
+                "opencode.json",
+                "opencode.jsonc",
+                ".opencode/opencode.json",
+                ".opencode/opencode.jsonc",
+            ),
+            user_files=("XDG_CONFIG_HOME/opencode/opencode.json", "XDG_CONFIG_HOME/opencode/opencode.jsonc"),
+            variables="opencode",
+            stdio_type="local",
+            env_key="environment",
+        ),
+        Client(
+            "vscode",
+            "VS Code",
+            (("servers",), ("mcp", "servers")),
+            project_files=(".vscode/mcp.json",),
+            user_files=("applications/Code*/User/mcp.json", "applications/Code*/User/profiles/*/mcp.json"),
+            telling_names=("code*/user/mcp.json", "code*/user/profiles/*/mcp.json"),
+            variables="braces",
+        ),
+        Client(
+            "zed",
+            "Zed",
+            (("context_servers",),),
+            project_files=(".zed/settings.json",),
+            user_files=("zed/settings.json",),
+            telling_names=("zed/settings.json",),
+        ),
+    )
+}
+
+ANY_CLIENT = Client("", "the client", variables="braces")
+"""Many more clients keep their servers under `mcpServers`. They get no preset."""

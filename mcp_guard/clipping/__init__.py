@@ -1,0 +1,1 @@
+"""What the model gets of a result that is over the cap. No I/O."""

@@ -1,0 +1,191 @@
+"""Fit the text of `content` into a budget. Media blocks are never touched.
+
+With `keep = "auto"` a few blocks share the budget, so that a huge stdout cannot crowd out stderr,
+and many text blocks are read as the one text that they make. Otherwise blocks are kept in order
+until one does not fit.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from mcp_guard.clipping.kinds import cutter_for
+from mcp_guard.clipping.kinds.plain import PlainText
+from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES, Cutter, Excerpt, Preview, Resume
+from mcp_guard.clipping.views import FREE_FRAMING_BYTES, Block, ResultView, text_block, texts_of
+from mcp_guard.wire.text import mark
+
+_FEW_BLOCKS = 16
+_LEAST_SHARE_BYTES = 512
+_STATUS_LINE_BYTES = 512
+_RECORD_BYTES = 2048
+_LABEL_BYTES = len("Block 10000: \n")
+
+
+@dataclass(frozen=True, slots=True)
+class CutContent:
+    blocks: list[Block]
+    preview: Preview
+    """Of all the blocks together, with calls that name their part."""
+    only_cut: tuple[bytes, bytes] | None = None
+    """The text of a block and what is shown of it, if no other was shown in part."""
+
+
+class ContentCutter:
+    def __init__(self, view: ResultView, keep: str) -> None:
+        self._view, self._keep = view, keep
+        self._blocks = view.blocks
+        self._texts = {index: block.text for index, block in enumerate(view.blocks) if block.text is not None}
+        self._cutters: dict[int, Cutter] = {}
+
+    @property
+    def is_document(self) -> bool:
+        """Whether the view is one text that people read from start to end, and little else."""
+        large = [index for index, text in self._texts.items() if len(text) > _STATUS_LINE_BYTES]
+        few = self._keep == "auto" and len(self._texts) <= _FEW_BLOCKS
+        return few and len(large) == 1 and self._cutter(large[0]).is_document
+
+    def as_first_half(self, budget: int) -> CutContent:
+        """An exact prefix, with the call that gets all of the rest."""
+        self._cutters = {index: PlainText(text, "head") for index, text in self._texts.items()}
+        cut = self._in_order(budget)
+        resume = {**cut.preview.resume, "limit": self._view.text_bytes}
+        return replace(cut, preview=replace(cut.preview, resume=resume))
+
+    def cut(self, budget: int) -> CutContent:
+        """`budget` is less than the view's size."""
+        if self._keep == "auto" and len(self._texts) > 1:
+            if len(self._texts) <= _FEW_BLOCKS and (shared := self._shared(budget)) is not None:
+                return shared
+            if self._joined is not None and budget < len(self._view.text):
+                return self._as_one_text(self._joined, budget)
+        return self._in_order(budget)
+
+    def _in_order(self, budget: int) -> CutContent:
+        """Whole blocks until one does not fit, a preview of that one, and a short last one."""
+        texts, blocks = self._texts, self._blocks
+        last = max(texts)
+        is_status = len(texts[last]) + blocks[last].framing <= min(_STATUS_LINE_BYTES, budget // 4)
+        status = last if is_status and len(texts) > 1 else None
+        room = (
+            budget - (len(texts[last]) if status else 0) - (len(texts) > 1) * len(mark(len(self._view.text)))
+        )
+        free_framing = FREE_FRAMING_BYTES - 3 * blocks[last].framing  # the notice, a mark and the last block
+        for first_cut, text in texts.items():
+            framing = blocks[first_cut].framing
+            room, free_framing = room - max(0, framing - free_framing), max(0, free_framing - framing)
+            if len(text) > room or first_cut == last:
+                break
+            room -= len(text)
+
+        text = texts[first_cut]
+        can_cut = LEAST_PREVIEW_BYTES <= room < len(text) and not blocks[first_cut].is_link
+        preview = self._cut_block(first_cut, room) if can_cut else None
+        dropped = {index for index in texts if index >= first_cut + can_cut and index != status}
+        dropped_bytes = sum(len(texts[index]) for index in dropped)
+        kept = [block for index, block in enumerate(blocks) if index not in dropped]
+        if preview is not None:
+            kept[first_cut] = blocks[first_cut].with_text(preview.text)
+        if dropped:
+            kept.insert(min(dropped), text_block(mark(dropped_bytes)))
+        left_out = f"Left out: {len(dropped)} more block{'s' * (len(dropped) > 1)}." if dropped else ""
+
+        offset = self._offset(first_cut)
+        if preview is None:
+            return _content(kept, Preview(b"", dropped_bytes, {"offset": offset}, left_out))
+        if dropped and len(text) <= _RECORD_BYTES and "jq" in preview.resume:
+            # One record of many is better read again with those that follow it.
+            preview = replace(preview, resume={"offset": offset}, also=None)
+        elif dropped and preview.resume.keys() != {"offset"}:
+            preview = replace(preview, also={"offset": offset + len(text) + 1})
+        whole = replace(
+            preview,
+            cut_bytes=preview.cut_bytes + dropped_bytes,
+            map=f"{left_out} {preview.map}".strip(),
+            inner=[Excerpt(preview.text, preview.cut_bytes), *preview.inner]
+            if len(texts) > 1
+            else preview.inner,
+            is_whole=preview.is_whole and not dropped,
+        )
+        return _content(kept, whole, (text, preview.text))
+
+    def _shared(self, budget: int) -> CutContent | None:
+        """Share the budget evenly, smallest block first. None if a share would be too small."""
+        texts, kept, previews = self._texts, list(self._blocks), {}
+        room = budget - max(0, sum(kept[index].framing for index in texts) - FREE_FRAMING_BYTES)
+        for done, index in enumerate(sorted(texts, key=lambda index: len(texts[index]))):
+            share = room // (len(texts) - done)
+            if len(texts[index]) <= share:
+                room -= len(texts[index])
+            elif share < _LEAST_SHARE_BYTES or kept[index].is_link:
+                return None
+            else:
+                preview = previews[index] = self._cut_block(index, share - _LABEL_BYTES)
+                kept[index] = kept[index].with_text(preview.text)
+                room -= preview.size + _LABEL_BYTES
+        if not previews:
+            return None
+        *others, largest = previews.values()
+        maps = [f"Block {index + 1}: {cut.map}" for index, cut in sorted(previews.items()) if cut.map]
+        whole = Preview(
+            b"",
+            sum(cut.cut_bytes for cut in previews.values()),
+            largest.resume,
+            "\n".join(maps),
+            others[-1].resume if others else largest.also,
+            [item for cut in (largest, *others) for item in (Excerpt(cut.text, cut.cut_bytes), *cut.inner)],
+            all(cut.is_whole for cut in previews.values()),
+        )
+        return _content(kept, whole, None if others else (texts[next(iter(previews))], largest.text))
+
+    @cached_property
+    def _joined(self) -> Cutter | None:
+        blocks = (self._blocks[index] for index in self._texts)
+        if any(block.is_link or block.resource is not None for block in blocks):
+            return None
+        return cutter_for(self._view.text, self._keep)
+
+    def _as_one_text(self, cutter: Cutter, budget: int) -> CutContent:
+        lead = f"Its {len(self._texts)} text blocks are shown as one."
+        preview = located(cutter.cut(max(LEAST_PREVIEW_BYTES, budget - len(lead) - 1)), "text")
+        first = min(self._texts)
+        kept = [block for block in self._blocks if block.text is None]
+        kept.insert(first, text_block(preview.text))
+        return _content(kept, replace(preview, map=f"{lead} {preview.map}".strip()))
+
+    def _cut_block(self, index: int, budget: int) -> Preview:
+        preview = self._cutter(index).cut(budget)
+        if len(self._texts) == 1:
+            return preview
+        if (
+            preview.resume.keys() == {"offset"}
+            and not preview.map
+            and isinstance(offset := preview.resume["offset"], int)
+        ):  # reading on then leads through the later blocks too
+            return replace(preview, resume={"offset": self._offset(index) + offset})
+        return located(preview, index + 1)
+
+    def _cutter(self, index: int) -> Cutter:
+        if index not in self._cutters:
+            self._cutters[index] = cutter_for(self._texts[index], self._keep)
+        return self._cutters[index]
+
+    def _offset(self, index: int) -> int:
+        return sum(len(text) + 1 for other, text in self._texts.items() if other < index)
+
+
+def located(preview: Preview, part: str | int) -> Preview:
+    """The preview with calls that name the part of the original which its text is."""
+
+    def within(resume: Resume) -> Resume:
+        if not str(resume.get("part", ".")).startswith("."):  # it is named already
+            return resume
+        rest = {key: value for key, value in resume.items() if key != "part"}
+        return {"part": f"{part}{resume['part']}" if "part" in resume else part, **rest}
+
+    return replace(preview, resume=within(preview.resume), also=preview.also and within(preview.also))
+
+
+def _content(
+    blocks: list[Block], preview: Preview, only_cut: tuple[bytes, bytes] | None = None
+) -> CutContent:
+    return CutContent(blocks, replace(preview, text=b"\n".join(texts_of(blocks))), only_cut)

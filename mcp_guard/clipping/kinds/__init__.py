@@ -1,0 +1,46 @@
+"""One module a kind of text. A kind knows what matters in its texts, and draws a map of the rest.
+
+To add a kind, write a module with `read(text: bytes) -> Cutter | None`, and name it in KINDS.
+`preview.py` has that interface, and `lines.py` the way to spend a budget on lines.
+"""
+
+from importlib import import_module
+
+from mcp_guard.clipping.kinds import json_tree
+from mcp_guard.clipping.kinds.plain import PlainText
+from mcp_guard.clipping.kinds.preview import Cutter, Preview
+
+KINDS = ("json_tree",)
+"""The first that recognises a text gets it. Each is imported when a text first comes that far."""
+
+
+def cutter_for(text: bytes, keep: str) -> Cutter:
+    """The cutter of one text, by the `keep` setting. Only `auto` analyses it."""
+    if keep != "auto":
+        return json_tree.read_plainly(text, keep) or PlainText(text, keep)
+    return _ByKind(text)
+
+
+class _ByKind:
+    """Cuts a text by its kind. An analysis that fails costs only the better preview."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        self._cutter: Cutter | None = None
+        try:
+            readers = (import_module(f"{__name__}.{kind}").read for kind in KINDS)
+            self._cutter = next(filter(None, (read(text) for read in readers)), None)
+        except Exception:
+            self._cutter = None
+        self.is_document = self._cutter is not None and self._cutter.is_document
+
+    def cut(self, budget: int) -> Preview:
+        if self._cutter is not None:
+            try:
+                preview = self._cutter.cut(budget)
+            except Exception:
+                pass
+            else:
+                if preview.size <= budget:
+                    return preview
+        return cutter_for(self._text, "ends").cut(budget)

@@ -1,0 +1,92 @@
+"""The one notice on a shortened result: the warning, the size, the next call, and then the map.
+
+Its sentences are taken in order of need for as long as they fit, each in the fullest form that
+does. The mark that opens it always fits.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mcp_guard.clipping.kinds.preview import Preview
+from mcp_guard.clipping.shrink import Cut, describe_cuts
+from mcp_guard.wire import codec
+from mcp_guard.wire.text import abridge_bytes, mark
+
+_MOST_BYTES = 999
+
+
+class Retrieval(NamedTuple):
+    """Where an original was really stored."""
+
+    tool: str
+    """Its name as the model knows it."""
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """What can be said before any cut is made."""
+
+    retrieval: Retrieval | None
+    narrowing: Sequence[str] = ()
+    """The tool's own arguments that make its result smaller."""
+    argument_cuts: Sequence[Cut] = ()
+    size: str = ""
+    """Of the original, in words."""
+    subject: str = "This result"
+    flagged_as_error: bool = False
+
+    def text(self, preview: Preview, budget: int) -> bytes:
+        """Without the map it takes at most half of `budget`, which it shares with the preview."""
+        notice, limit = mark(preview.cut_bytes), min(_MOST_BYTES, budget // 2)
+        for forms in self._sentences(preview):
+            longer = (b"%b %b" % (notice, form.encode()) for form in forms)
+            notice = next((candidate for candidate in longer if len(candidate) <= limit), notice)
+        return b"%b\n%b" % (notice, preview.map.encode()) if preview.map else notice
+
+    def likely_bytes(self, budget: int) -> int:
+        """About what it takes without the map, so that the first cut usually fits."""
+        return len(self.text(Preview(b"", 10**8, {"line": 10**7, "end_line": 10**7}), budget)) + 16
+
+    def _sentences(self, preview: Preview) -> Iterator[Iterable[str]]:
+        if self.flagged_as_error:
+            yield ["The call itself succeeded; isError only means that structuredContent had to be left out."]
+        if preview.is_whole:
+            yield ["To fit, the JSON lost its white space and any duplicate keys, and nothing else."]
+        else:
+            yield [f"{self.subject} is partial (of {self.size}): do not write it back."]
+        if self.retrieval is not None:
+            arguments = codec.dumps({"id": self.retrieval.id, **preview.resume}).decode()
+            call, wanted = (
+                f"{self.retrieval.tool} {arguments}",
+                "the original" if preview.is_whole else "more",
+            )
+            yield [f"For {wanted} call {call} (it takes grep, jq, line and end_line).", f"Next: {call}"]
+        if self.argument_cuts:
+            yield [
+                f"The arguments were cut too, before the call ran ({describe_cuts(self.argument_cuts, 1)})."
+            ]
+        if self.retrieval is not None and preview.also is not None:
+            yield [f"More was cut: call it with {codec.dumps(preview.also).decode()} too."]
+        if preview.is_whole:
+            return
+        if self.retrieval is None:
+            yield ["The rest was not kept."]
+        yield ["Do not repeat a state-changing action just to see its output."]
+        if self.narrowing:
+            yield [f"To get less, use {', '.join(self.narrowing)}."]
+
+
+def size_in_words(text: bytes) -> str:
+    lines = text.count(b"\n") + (not text.endswith(b"\n"))
+    return f"{len(text)} bytes, {lines} lines" if lines > 1 else f"{len(text)} bytes"
+
+
+def arguments_shrunk(cuts: Sequence[Cut]) -> bytes:
+    text = (
+        f" The arguments were over max_argument_bytes, and were cut before the call ran "
+        f"({abridge_bytes(describe_cuts(cuts, 3), 160)}). "
+        "This result is for the shortened input: send the rest in another call."
+    )
+    return mark(sum(cut.lost_bytes for cut in cuts)) + text.encode()

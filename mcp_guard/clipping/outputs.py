@@ -1,0 +1,156 @@
+"""Find the tool output in a message, by whichever path it travels, and hold it to the cap.
+
+The paths are the result or error that answers `tools/call` or `tasks/result`, the immediate
+response in a new task's `_meta`, and the result or error inside a task's state.
+
+A clip goes one way, and the store is the caller's business:
+
+    measured = Measured(message, method, call)
+    retrievals = [keep(original) for original in measured.originals()]
+    capped = measured.clip(retrievals)
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcp_guard.clipping.call import Call
+from mcp_guard.clipping.errors import ErrorOutput
+from mcp_guard.clipping.kinds.preview import Excerpt
+from mcp_guard.clipping.notice import Retrieval
+from mcp_guard.clipping.results import ResultOutput
+from mcp_guard.clipping.views import Original, has_views
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import OBJECT, Raw
+from mcp_guard.wire.mend import flatten, mend
+from mcp_guard.wire.message import Message, build
+from mcp_guard.wire.revisions import IMMEDIATE_RESPONSE_KEY
+
+RESULT_METHODS = frozenset({"tools/call", "tasks/result"})
+OUTPUT_METHODS = RESULT_METHODS | {"tasks/get", "tasks/cancel", "notifications/tasks"}
+
+_Place = tuple[str, ...]
+"""The keys that lead to an output, from the envelope down."""
+
+
+@dataclass(slots=True)
+class Capped:
+    message: Message
+    result_bytes: int = 0
+    sent_bytes: int = 0
+    excerpts: list[Sequence[Excerpt]] = field(default_factory=list)
+    """What was shown of each original, in their order."""
+
+    @property
+    def clipped(self) -> bool:
+        return bool(self.excerpts)
+
+
+def surely_fits(message: Message, call: Call) -> bool:
+    """Whether a message can go on unread. No view is larger than the message that holds it."""
+    limits = call.limits
+    if message.mended or call.argument_cuts:
+        return False
+    return len(message.raw) <= limits.max_tool_result_bytes and len(message.raw) <= limits.preset.safe_bytes
+
+
+def task_id(message: Message) -> str | None:
+    """The id of the task that a message creates or describes."""
+    state = message.result if message.is_response else message.params
+    found = codec.get(codec.get_members(state, "task") or state, "taskId")
+    return found if isinstance(found, str) else None
+
+
+class Measured:
+    """A message whose outputs have been found and held against the cap."""
+
+    def __init__(self, message: Message, method: str, call: Call) -> None:
+        """`method` is the message's own, or that of the request which it answers."""
+        self._message, self._method, self._call = message, method, call
+        try:
+            self._outputs = dict(self._find())
+        except RecursionError:
+            self._flatten()
+
+    def originals(self) -> list[Original]:
+        """Of each output that is over the cap."""
+        return [output.original() for output in self._outputs.values() if output.is_over]
+
+    def clip(self, retrievals: Sequence[Retrieval | None] = ()) -> Capped:
+        """The message for the client. `retrievals` says where each of the originals is, if it was kept."""
+        try:
+            return self._clip(iter(retrievals))
+        except RecursionError:
+            self._flatten()
+            return self._clip(iter(retrievals))
+
+    def _clip(self, retrievals: Iterator[Retrieval | None]) -> Capped:
+        message, capped = self._message, Capped(self._message)
+        fields = {
+            name: item for name, item in message.fields.items() if name != "result" or not message.is_error
+        }
+        for place, output in self._outputs.items():
+            sent = output.clip(next(retrievals, None)) if output.is_over else output.whole()
+            fields = _with(fields, place, sent.value)
+            capped.result_bytes += output.size
+            capped.sent_bytes += sent.size
+            if output.is_over:
+                capped.excerpts.append(sent.excerpts)
+        # Bytes that this reading does not account for are under a duplicate key, which a parser may prefer.
+        hides_bytes = len(message.raw) - _weight(fields) > self._call.cap
+        if capped.clipped or message.mended or hides_bytes or (self._outputs and self._call.argument_cuts):
+            capped.message = build(fields)
+            capped.message.origin = message.origin
+        return capped
+
+    def _find(self) -> Iterator[tuple[_Place, ResultOutput | ErrorOutput]]:
+        message, call = self._message, self._call
+        if message.is_response and message.is_error:
+            yield ("error",), ErrorOutput(message.fields["error"], call)
+            return
+        key = "result" if message.is_response else "params"
+        body = message.fields.get(key)
+        if self._method in RESULT_METHODS and not _is_interim(message):
+            yield (key,), ResultOutput(body, call)
+        elif isinstance(body, dict):
+            for name, output in (("result", ResultOutput), ("error", ErrorOutput)):
+                if (value := body.get(name, Raw(b"null"))) != Raw(b"null"):
+                    yield (
+                        (key, name),
+                        output(codec.members(value) if codec.kind(value) == OBJECT else value, call),
+                    )
+        if (immediate := message.meta.get(IMMEDIATE_RESPONSE_KEY)) is not None:
+            text = ErrorOutput(immediate, call, is_bare_text=True)
+            if text.is_over:
+                yield (key, "_meta", IMMEDIATE_RESPONSE_KEY), text
+
+    def _flatten(self) -> None:
+        """Read anew a message that parsed, but only just."""
+        raw, origin = self._message.raw, self._message.origin
+        self._message = Message(raw, codec.envelope(flatten(mend(raw))), mended=True)
+        self._message.origin = origin
+        self._outputs = dict(self._find())
+
+
+def _is_interim(answer: Message) -> bool:
+    """Whether a tool call was answered with a task, or with a request for input."""
+    if has_views(answer.result):
+        return False
+    return codec.get(answer.result, "resultType") == "input_required" or task_id(answer) is not None
+
+
+def _with(parent: Any, place: _Place, value: object) -> dict[str, Any]:
+    members: dict[str, Any] = codec.members(parent) if isinstance(parent, Raw) else parent
+    key, rest = place[0], place[1:]
+    return {**members, key: _with(members.get(key, {}), rest, value) if rest else value}
+
+
+def _weight(value: object) -> int:
+    """About the size of `value` as JSON, without writing it."""
+    if isinstance(value, Raw):
+        return len(value)
+    if isinstance(value, dict):
+        return sum(len(key) + 8 + _weight(item) for key, item in value.items())
+    if isinstance(value, list):
+        return sum(8 + _weight(item) for item in value)
+    return len(codec.dumps(value))

@@ -1,0 +1,204 @@
+"""Hold one tool result to the cap. Pure: the same result, call and id give the same bytes.
+
+Only a view that is over the cap is cut to the preview. The notice is the first block of `content`,
+and a structure that was cut has one of its own. Each names the call that goes on from its view.
+
+A draft is cut, measured as the cap and the client count it, and cut again shorter if it is over.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from mcp_guard.clipping.call import Call
+from mcp_guard.clipping.content import ContentCutter, CutContent, located
+from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES, Excerpt, Preview
+from mcp_guard.clipping.notice import Notice, Retrieval, arguments_shrunk, size_in_words
+from mcp_guard.clipping.structured import StructureCutter
+from mcp_guard.clipping.views import Block, Original, ResultView, content_bytes, text_block, texts_of
+from mcp_guard.tools.output_schemas import NOTICE_OVERHEAD_BYTES
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import Raw
+
+CLIPPED_KEY = "mcp-guard/clipped"
+SHRUNK_KEY = "mcp-guard/shrunk"
+
+_SLACK_BYTES = 32
+_LEAST_CAP_BYTES = 512
+"""So little is within every client's limits, whatever it holds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """What the client gets of one output."""
+
+    value: object
+    size: int
+    excerpts: Sequence[Excerpt] = ()
+    load: float = 0.0
+    """How much of its budget, or of the client's limits, it takes. It fits up to 1."""
+    cut_size: int = 0
+    """The part of `size` that a smaller room would shorten."""
+
+
+def shorten_to_fit(room: int, draft: Callable[[int], Sent], least: int = LEAST_PREVIEW_BYTES) -> Sent:
+    """The first draft that fits, each given less room than the last by as much as that was over."""
+    while (sent := draft(max(room, least))).load > 1 and room > least:
+        room = int(min(room, sent.cut_size or sent.size) / sent.load) - _SLACK_BYTES
+    return sent
+
+
+class ResultOutput:
+    def __init__(self, result: object, call: Call) -> None:
+        """`result` is `Members`, or whatever else the server put there."""
+        self._result, self._call = result, call
+        view = self._view = ResultView(result, structure_is_free=call.structure_is_for_page)
+        self.size = view.size
+        self._cap = call.fitting_bytes
+        self.is_over = not call.is_from_program and (view.size > self._cap or self._load > 1)
+
+    @cached_property
+    def _load(self) -> float:
+        view, cuts = self._view, self._call.argument_cuts
+        told = [arguments_shrunk(cuts)] * 2 if cuts else []
+        return self._call.client.load([*told, *texts_of(view.blocks)], view.structure, is_error=view.is_error)
+
+    def original(self) -> Original:
+        return self._view.original(self._call.limits.max_tool_result_bytes)
+
+    def whole(self) -> Sent:
+        """For a result that fits. It gains only the news that its call's arguments were shrunk."""
+        view, cuts = self._view, self._call.argument_cuts
+        if not cuts:
+            return Sent(view.to_json() if "content" in view.fields else self._result, view.size)
+        return self._finish(arguments_shrunk(cuts), view.blocks, self._uncut_structure() or None, {})
+
+    def clip(self, retrieval: Retrieval | None) -> Sent:
+        """For a result that is over."""
+
+        def within(cap: int) -> Sent:
+            sent = self._clip(retrieval, cap)
+            if self._call.client.cap is None:
+                return replace(sent, load=0)
+            view = ResultView(codec.members(codec.dumps(sent.value)))
+            structure = view.structure if self._view.structure else b""
+            load = self._call.client.load(texts_of(view.blocks), structure, is_error=view.is_error)
+            return replace(sent, load=load, cut_size=0)
+
+        cap = self._cap if self.size > self._cap else int(self.size / self._load) - 1
+        return shorten_to_fit(cap, within, least=min(_LEAST_CAP_BYTES, self.size - 1))
+
+    def _clip(self, retrieval: Retrieval | None, cap: int) -> Sent:
+        view, call = self._view, self._call
+        notice = Notice(retrieval, call.tool.narrowing, call.argument_cuts)
+        most = cap + call.cap - self._cap  # the notice tells of shrunk arguments too
+        budget, cut_text = min(call.limits.preview, most), self._content.cut
+        cuts_structure = len(view.structure) > cap
+        if view.text_bytes <= cap:
+            sent = self._fit(notice, budget, budget, None, cuts_structure=cuts_structure)
+            if sent.size <= most:
+                return sent
+            return self._fit(notice, most, budget, cut_text, cuts_structure=cuts_structure)
+        is_near = view.text_bytes < 2 * cap - 4 * notice.likely_bytes(cap)
+        if is_near and retrieval and call.limits.preview_is_presets and self._content.is_document:
+            budget, cut_text = most, self._content.as_first_half
+        return self._fit(notice, budget, budget, cut_text, cuts_structure=cuts_structure)
+
+    def _fit(
+        self,
+        notice: Notice,
+        text_budget: int,
+        structure_budget: int,
+        cut_text: Callable[[int], CutContent] | None,
+        *,
+        cuts_structure: bool,
+    ) -> Sent:
+        view = self._view
+        on_text = replace(notice, size=self._text_size) if cut_text else notice
+        on_structure = replace(notice, size=f"{len(view.structure)} bytes", subject="Its structuredContent")
+        most_room = text_budget - on_text.likely_bytes(text_budget)
+        structure_room = (
+            structure_budget - on_structure.likely_bytes(structure_budget) - NOTICE_OVERHEAD_BYTES
+        )
+
+        def draft(room: int) -> Sent:
+            content = cut_text(min(room, view.text_bytes - 1)) if cut_text else None
+            structure, noted = None, self._uncut_structure()
+            if cuts_structure:
+                share = max(LEAST_PREVIEW_BYTES, structure_room * room // most_room)
+                structure = self._structure.cut(share, content)
+                mirrors = content is not None and structure.resume is content.preview.resume
+                told = (on_text if mirrors else on_structure).text(structure, structure_budget)
+                noted = self._call.tool.output.with_notice(structure.text, told)
+            load = len(noted) / structure_budget if structure else 0
+            if structure is not None and load <= 1 and not self._call.tool.output.accepts(noted):
+                # Strict clients throw on a structure that breaks the schema. Only an error may have none.
+                structure = Preview(b"", len(view.structure), {"part": "structured", "offset": 0})
+                noted = b""
+            shown = self._named_for_text(content.preview) if content else structure
+            assert shown is not None
+            flagged = structure is not None and not noted and not view.is_error
+            first = replace(on_text if content else on_structure, flagged_as_error=flagged)
+            report = {
+                "id": notice.retrieval.id if notice.retrieval else None,
+                "original_bytes": len(view.text) if content else len(view.structure),
+                "shown_bytes": len(shown.text),
+            }
+            blocks = content.blocks if content else view.blocks
+            told = first.text(shown, text_budget)
+            sent = self._finish(told, blocks, noted if structure or noted else None, {CLIPPED_KEY: report})
+            if content is not None:
+                load = max(load, content_bytes([text_block(told), *blocks]) / text_budget)
+            previews = [preview for preview in (content and content.preview, structure) if preview]
+            used = content.preview.size if content else 0
+            return replace(sent, excerpts=_excerpts(previews), load=load, cut_size=used or room)
+
+        return shorten_to_fit(most_room, draft)
+
+    @cached_property
+    def _content(self) -> ContentCutter:
+        return ContentCutter(self._view, self._call.limits.keep)
+
+    @cached_property
+    def _structure(self) -> StructureCutter:
+        return StructureCutter(self._view, self._call.limits.keep, self._call.tool.output.required)
+
+    @cached_property
+    def _text_size(self) -> str:
+        return size_in_words(self._view.text)
+
+    def _named_for_text(self, preview: Preview) -> Preview:
+        """Name the part where the retrieval tool would read the structure by default."""
+        is_default = self._view.reads_as_text(self._call.limits.max_tool_result_bytes)
+        return preview if is_default else located(preview, "text")
+
+    def _uncut_structure(self) -> bytes:
+        """Empty where the structure stays as it came."""
+        structure, cuts = self._view.structure, self._call.argument_cuts
+        if not cuts or structure in (b"", b"null"):
+            return b""
+        return self._call.tool.output.with_notice(structure, arguments_shrunk(cuts))
+
+    def _finish(
+        self, notice: bytes, blocks: list[Block], structure: bytes | None, meta: dict[str, object]
+    ) -> Sent:
+        """`structure` is None to keep the server's, and empty to leave it out."""
+        view, blocks = self._view, [text_block(notice), *blocks]
+        fields: dict[str, object] = dict(view.fields)
+        if structure:
+            fields["structuredContent"] = Raw(structure)
+        elif structure is not None:
+            del fields["structuredContent"]
+            fields["isError"] = True
+        if cuts := self._call.argument_cuts:
+            meta[SHRUNK_KEY] = {"cut_bytes": sum(cut.lost_bytes for cut in cuts)}
+        fields["content"] = [block.to_json() for block in blocks]
+        fields["_meta"] = {**codec.get_members(view.fields, "_meta"), **meta}
+        return Sent(
+            fields, max(content_bytes(blocks), len(view.structure if structure is None else structure))
+        )
+
+
+def _excerpts(previews: list[Preview]) -> list[Excerpt]:
+    partial = [preview for preview in previews if not preview.is_whole]
+    return [item for cut in partial for item in (Excerpt(cut.text, cut.cut_bytes), *cut.inner)]

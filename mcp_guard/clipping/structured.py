@@ -1,0 +1,96 @@
+"""Fit `structuredContent` into a budget, in step with `content` where it repeats a block.
+
+A copy of a text block shows the same preview, so that one map and one next call are right for both
+views. A copy of a media block's data is cut to the mark, as the block itself is whole.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
+from mcp_guard.clipping.content import CutContent, located
+from mcp_guard.clipping.kinds.json_tree import read_structure
+from mcp_guard.clipping.kinds.preview import Cutter, Preview
+from mcp_guard.clipping.views import ResultView, text_of
+from mcp_guard.wire import codec
+from mcp_guard.wire.text import mark, utf8_floor
+
+_STAND_IN = rb'"\u00FF"'
+"""Takes a long string's place for a while. Compact JSON never has its escape."""
+_PROBE_BYTES = 64
+_LEAST_MEDIA_BYTES = 256
+_MEDIA_NOTE = "Its copy of a media block's data was cut. The block itself is whole."
+
+
+class StructureCutter:
+    def __init__(self, view: ResultView, keep: str, required: Collection[str]) -> None:
+        self._keep, self._required = keep, required
+        self._size = len(view.structure)
+        self._structure = view.structure
+        holders = (block.holder for block in view.blocks if block.text is None)
+        for data in (holder[key] for holder in holders for key in ("data", "blob") if key in holder):
+            if len(data) >= _LEAST_MEDIA_BYTES and len(self._structure) >= _LEAST_MEDIA_BYTES:
+                text = text_of(data)
+                self._structure = _replace_string(self._structure, text, codec.quote(mark(len(text))))
+        self._frame: tuple[bytes, bytes] | None = None
+
+    def cut(self, budget: int, content: CutContent | None) -> Preview:
+        """Where it repeats the text that was cut in `content`, it may come out over the budget."""
+        if content is not None and (mirrored := self._mirror(budget, content)) is not None:
+            return mirrored
+        if len(self._structure) <= budget:
+            preview = Preview(self._structure, 0, {"part": "structured", "offset": 0})
+        else:
+            preview = located(self._cutter.cut(budget), "structured")
+        if len(self._structure) == self._size:
+            return preview
+        note = f"{_MEDIA_NOTE} {preview.map}".strip()
+        return replace(preview, cut_bytes=self._size - len(preview.text), map=note, is_whole=False)
+
+    @cached_property
+    def _cutter(self) -> Cutter:
+        return read_structure(self._structure, self._keep, self._required)
+
+    def _mirror(self, budget: int, content: CutContent) -> Preview | None:
+        if content.only_cut is None:
+            return None
+        text, shown = content.only_cut
+        if self._frame is None or self._frame[0] is not text:
+            self._frame = text, _replace_string(self._structure, text, _STAND_IN)
+        frame, preview = self._frame[1], content.preview
+        if frame is self._structure:
+            return None
+        if len(frame) > budget // 2:
+            rest = located(read_structure(frame, "head", self._required).cut(budget // 2), "structured")
+            first, second = (rest, preview) if rest.cut_bytes > preview.cut_bytes else (preview, rest)
+            frame = rest.text
+            preview = Preview(
+                b"",
+                preview.cut_bytes + rest.cut_bytes,
+                first.resume,
+                f"{preview.map}\n{rest.map}".strip(),
+                second.resume,
+                rest.inner,
+            )
+        if frame.count(_STAND_IN) not in (1, 2):
+            return None
+        return replace(preview, text=frame.replace(_STAND_IN, codec.quote(shown)))
+
+
+def _replace_string(document: bytes, text: bytes, new: bytes) -> bytes:
+    """Put `new` for each string value that equals `text`. With none, it gives the very same document."""
+    # Searching for all of a huge text would cost more than the rest of the clip.
+    probe = codec.quote(text[: utf8_floor(text, _PROBE_BYTES)])[:-1]
+    literal = b""
+    pieces = []
+    copied = searched = 0
+    while (start := document.find(probe, searched)) >= 0:
+        literal = literal or codec.quote(text)
+        end = start + len(literal)
+        is_value = document[start - 1 : start] in b":[," and document[end : end + 1] != b":"
+        if is_value and document.startswith(literal, start):
+            pieces.append(document[copied:start])
+            copied = searched = end
+        else:
+            searched = start + 1
+    return new.join([*pieces, document[copied:]]) if pieces else document

@@ -1,0 +1,1 @@
+"""The ways to read a stored original: by range, grep or jq."""

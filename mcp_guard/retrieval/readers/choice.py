@@ -1,0 +1,59 @@
+"""Which part of a record a call reads."""
+
+import codecs
+from collections.abc import Iterator
+
+from mcp_guard.clipping.views import Span
+from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval.readers.part import Part
+from mcp_guard.retrieval.stores.layout import Record
+
+_EDGE_BYTES = 256
+_BLOCKS_TRIED = 3
+_NUMBERS_LISTED = 10
+
+
+def choose_part(record: Record, name: str | int | None) -> tuple[str, Part]:
+    """The part, and what the reply calls it."""
+    if name is None:
+        name = "text" if record.text_was_clipped or not record.structured.size else "structured"
+    if name == "text":
+        return "text", record.text
+    if name == "structured":
+        if not record.structured.size:
+            raise RetrievalError('This result has no structured part. Use "part":"text".')
+        return "structured", record.structured
+    spans = record.spans()
+    for span in spans:
+        if span.number == name:
+            return f"block {name}", record.block(span)
+    if not spans:
+        raise RetrievalError('This result has no block with text. Use "part":"structured".')
+    numbers = [str(span.number) for span in spans]
+    if len(numbers) > _NUMBERS_LISTED:
+        numbers[_NUMBERS_LISTED - 1 : -1] = ["…"]
+    raise RetrievalError(f'Block {name} has no text. Use "part":"text", or one of: {", ".join(numbers)}.')
+
+
+def parts_for_jq(record: Record, name: str | int | None) -> Iterator[tuple[str, Part]]:
+    """At least one part to try, best first. Only jq can tell if a block that looks like JSON is JSON."""
+    if name is not None:
+        yield choose_part(record, name)
+        return
+    spans = record.spans()
+    likely = [span for span in spans if _looks_like_json(record.text, span)]
+    for span in sorted(likely, key=lambda span: span.start - span.end)[:_BLOCKS_TRIED]:
+        others = f' only ("part":"text" reads all {len(spans)})' if len(likely) == len(spans) > 1 else ""
+        yield f"block {span.number}{others}", record.block(span)
+    if record.structured.size:
+        yield "structured", record.structured
+    elif not likely:
+        yield "text", record.text  # it may be one JSON string, or numbers
+
+
+def _looks_like_json(text: Part, span: Span) -> bool:
+    """An edge that is all white space tells nothing, and passes."""
+    head = text.read(span.start, min(span.end, span.start + _EDGE_BYTES))
+    if head.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in b"{[" or not head:
+        return False
+    return text.read(max(span.start, span.end - _EDGE_BYTES), span.end).rstrip()[-1:] in b"}]"

@@ -1,0 +1,139 @@
+"""Lay out matches as `grep -nb` does: LINE:OFFSET:text, and LINE-OFFSET-text for context.
+
+OFFSET is where the text shown starts. A short line is shown whole, once. A long one gives a window
+around each match, with … where it goes on.
+"""
+
+from typing import NamedTuple
+
+from mcp_guard.retrieval.readers.part import Part
+from mcp_guard.retrieval.readers.ranges import Page
+from mcp_guard.retrieval.readers.search import OutOfTime, find_matches
+
+MAX_COUNTED = 10_000
+WHOLE_LINE_BYTES = 500
+MARGIN_BYTES = 120
+"""Shown on each side of a match in a long line, and as much again for each line of context."""
+
+_MAX_CONTEXT = 1000
+_GOES_ON = "…".encode()
+
+
+class _Line(NamedTuple):
+    number: int
+    start: int
+    end: int
+    """At its newline."""
+
+
+def grep(part: Part, pattern: str, start: int, limit: int, context: int) -> Page:
+    listing = _Listing(part, limit, min(context, _MAX_CONTEXT))
+    shown = total = 0
+    next_offset = None
+    more, notes = "", ""
+    try:
+        for match_start, match_end in find_matches(part, pattern, start):
+            if next_offset is None:
+                if listing.add(match_start, match_end):
+                    shown += 1
+                else:
+                    next_offset = match_start
+            if next_offset is not None and total >= MAX_COUNTED:
+                more = "+"
+                break
+            total += 1
+    except OutOfTime as stop:
+        more, notes = "+", f"; out of time at byte {stop.offset}, a simpler pattern is faster"
+        next_offset = stop.offset if next_offset is None else next_offset
+    summary = f"{shown} of {total}{more} matches" + (f" from byte {start} on" if start else "")
+    if shown:
+        summary += ", as line:offset:text" + ("; less context, to fit" if listing.context_was_cut else "")
+    elif not more and ("\n" in pattern or r"\n" in pattern):
+        notes = "; a match cannot span lines"
+    return Page(listing.text(), summary + notes, next_offset, part.size)
+
+
+class _Listing:
+    """The rows of one page. Matches are added in order."""
+
+    def __init__(self, part: Part, limit: int, context: int) -> None:
+        self.context_was_cut = False
+        self._part = part
+        self._room = limit + 1  # the last row has no newline
+        self._context = context
+        self._rows: dict[tuple[int, int], bytes] = {}
+        """By line number and window, so that a match takes the place of a row of context."""
+        self._line = self._furthest = _Line(0, 0, -1)
+        """The line of the last match, and the last line that has a row."""
+        self._window = 0
+        self._shown_end = -1
+
+    def text(self) -> str:
+        return b"\n".join(self._rows[key] for key in sorted(self._rows)).decode()
+
+    def add(self, start: int, end: int) -> bool:
+        """Show a match, if there is room. There always is for the first."""
+        if min(end + MARGIN_BYTES // 2, self._line.end) <= self._shown_end and start <= self._line.end:
+            return True
+        if start > self._line.end:
+            number = max(self._line.number, 1) + self._part.newlines(self._line.start, start)
+            self._line = _Line(number, self._part.line_start(start), self._part.line_end(start))
+            self._window = 0
+        context = self._context
+        while not self._add_rows(start, end, context):
+            if self._rows:
+                return False
+            if not context:
+                self._add_short_row(start)
+                break
+            context //= 2
+            self.context_was_cut = True
+        return True
+
+    def _add_rows(self, start: int, end: int, context: int) -> bool:
+        line = self._line
+        first, last = line.start, line.end
+        if last - first > WHOLE_LINE_BYTES:
+            margin = MARGIN_BYTES * (1 + context)
+            first, last = max(first, start - margin), min(last, min(end, start + WHOLE_LINE_BYTES) + margin)
+        around = self._lines_around(context)
+        rows = {(near.number, 0): self._row(near, b"-", near.start, WHOLE_LINE_BYTES) for near in around}
+        rows[line.number, self._window] = self._row(line, b":", first, last - first)
+        replaced = sum(len(self._rows[key]) + 1 for key in rows if key in self._rows)
+        cost = sum(len(row) + 1 for row in rows.values()) - replaced
+        if cost > self._room:
+            return False
+        self._rows.update(rows)
+        self._room -= cost
+        self._furthest = max(self._furthest, line, *around)
+        self._window += 1
+        self._shown_end = last
+        return True
+
+    def _add_short_row(self, start: int) -> None:
+        """As much as fits, from the match on, and nothing after it."""
+        label = len(f"{self._line.number}:{start}:\n") + 2 * len(_GOES_ON)
+        self._rows[self._line.number, 0] = self._row(self._line, b":", start, self._room - label)
+        self._window += 1
+        self._room = 0
+
+    def _lines_around(self, context: int) -> list[_Line]:
+        """The lines of context that have no row yet."""
+        lines = []
+        line = self._line
+        while line.number - 1 > max(self._furthest.number, self._line.number - context - 1):
+            line = _Line(line.number - 1, self._part.line_start(line.start - 1), line.start - 1)
+            lines.append(line)
+        line = max(self._line, self._furthest)
+        while line.number < self._line.number + context and line.end + 1 < self._part.size:
+            line = _Line(line.number + 1, line.end + 1, self._part.line_end(line.end + 1))
+            lines.append(line)
+        return lines
+
+    def _row(self, line: _Line, separator: bytes, start: int, size: int) -> bytes:
+        end = min(line.end, max(self._part.floor(start + size), self._part.ceiling(start + 1)))
+        start = self._part.floor(start)
+        text = self._part.read(start, end)
+        text = text + _GOES_ON if end < line.end else text.removesuffix(b"\r")
+        text = _GOES_ON + text if start > line.start else text
+        return separator.join((b"%d" % line.number, b"%d" % start, text))

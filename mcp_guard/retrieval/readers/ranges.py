@@ -1,0 +1,67 @@
+"""Read a part from a byte or a line on. A page never starts or ends inside a character."""
+
+from typing import NamedTuple
+
+from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval.readers.part import PIECE_BYTES, Part
+
+
+class Page(NamedTuple):
+    data: str
+    summary: str
+    """What was shown, in a few words."""
+    next_offset: int | None
+    total_bytes: int
+
+
+def read_range(part: Part, start: int, limit: int, *, whole_lines: bool) -> Page:
+    end = max(part.floor(start + limit), part.ceiling(start + 1))
+    data = b"".join(part.read(at, min(at + PIECE_BYTES, end)) for at in range(start, end, PIECE_BYTES))
+    if whole_lines and end < part.size and b"\n" in data:
+        data = data[: data.rindex(b"\n") + 1]
+        end = start + len(data)
+    summary = f"bytes {start}-{end} of {part.size}"
+    return Page(data.decode(), summary, end if end < part.size else None, part.size)
+
+
+def find_start(part: Part, offset: int | None, line: int | None) -> int:
+    """The byte at which to start. Counting back past the start gives the start, as `tail` does."""
+    if line is not None:
+        return _line_from_start(part, line) if line > 0 else _line_from_end(part, -line)
+    if offset is None:
+        return 0
+    if offset > part.size:
+        raise RetrievalError(
+            f"Offset {offset} is past the end: there are {part.size} bytes. "
+            "Use a smaller one, or a negative one to count from the end."
+        )
+    if offset < 0:
+        return min(part.ceiling(part.size + offset), part.floor(part.size - 1))
+    return part.floor(offset)
+
+
+def _line_from_start(part: Part, line: int) -> int:
+    if line == 1:
+        return 0
+    passed = 0
+    last_byte = part.size - 1  # a newline there starts no line
+    for start in range(0, last_byte, PIECE_BYTES):
+        end = min(start + PIECE_BYTES, last_byte)
+        count = part.newlines(start, end)
+        if passed + count >= line - 1:
+            return end - len(part.read(start, end).split(b"\n", line - 1 - passed)[-1])
+        passed += count
+    raise RetrievalError(
+        f"Line {line} is past the end: the last is line {passed + 1}. "
+        "Use a smaller one, or a negative one to count from the end."
+    )
+
+
+def _line_from_end(part: Part, lines: int) -> int:
+    for end in range(part.size - 1, 0, -PIECE_BYTES):
+        start = max(0, end - PIECE_BYTES)
+        count = part.newlines(start, end)
+        if count >= lines:
+            return start + len(part.read(start, end).rsplit(b"\n", lines)[0]) + 1
+        lines -= count
+    return 0

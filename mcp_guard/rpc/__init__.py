@@ -1,0 +1,1 @@
+"""JSON-RPC bookkeeping that every part shares. No I/O."""

@@ -1,0 +1,1 @@
+"""The tools of an upstream, and their input and output schemas. No I/O."""

@@ -1,0 +1,164 @@
+"""Turn a validator's errors into faults: where, what is needed, and how sure we can be."""
+
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from jsonschema_rs import FancyRegexOptions, ValidationError, validator_for
+from jsonschema_rs import ValidationErrorKind as Kind
+
+from mcp_guard.tools.schema_cost import resolve
+from mcp_guard.wire.text import MARK, Path
+
+_UNICODE_ON_PYTHON = re.compile(r"\\[wdsbWDSB]")
+PATTERN_OPTIONS = FancyRegexOptions(backtrack_limit=10_000)
+
+_ROUNDING = Decimal("1e-9")
+_POSIX_CLASS = re.compile(r"\[:\w+:\]")
+_NOT_OURS_TO_JUDGE = (
+    Kind.BacktrackLimitExceeded,
+    Kind.ContentEncoding,
+    Kind.ContentMediaType,
+    Kind.Format,
+    Kind.Referencing,
+)
+_NAMED_SUBSCHEMAS = ("properties", "patternProperties", "dependentSchemas", "dependencies")
+_INTO_A_PART = ("items", "prefixItems", "additionalItems", "additionalProperties", "patternProperties")
+
+
+class Grade(IntEnum):
+    DOUBTFUL = 0
+    """The server's own validator may well disagree."""
+    TOLERATED = 1
+    """Against the schema, but most servers accept it."""
+    SERIOUS = 2
+
+
+class Fault(NamedTuple):
+    path: Path
+    need: str
+    """Never holds the value."""
+    grade: Grade
+    types: tuple[str, ...] = ()
+    """The types that would do, if the type is what is wrong."""
+    maybe_encoded: bool = False
+    """Whether a string stands where some other value is needed."""
+    on_cut_text: bool = False
+
+
+def read_fault(error: ValidationError, root: Any) -> list[Fault]:
+    path, kind = tuple(error.instance_path), error.kind
+    node, null_grade = _follow(error, root)
+    if isinstance(kind, Kind.Required):
+        return [_missing(path, kind.property, node, root)]
+    if isinstance(kind, Kind.AdditionalProperties | Kind.UnevaluatedProperties):
+        return [Fault((*path, key), "is not a known key", Grade.TOLERATED) for key in kind.unexpected]
+    if isinstance(kind, Kind.FalseSchema) and error.schema_path[-1:] == ["additionalProperties"]:
+        return [Fault(path, "takes no keys", Grade.TOLERATED)]
+    if isinstance(kind, Kind.PropertyNames):
+        return [Fault(path, "has a key that is not allowed", _grade(kind.error.kind, kind.error.instance))]
+    if isinstance(kind, Kind.AnyOf | Kind.OneOfNotValid) and kind.context:
+        return _nearest_branch(
+            path, [[f for e in branch for f in read_fault(e, root)] for branch in kind.context]
+        )
+
+    value = error.instance
+    grade = null_grade if value is None else _grade(kind, value)
+    encoded = isinstance(value, str) and isinstance(kind, Kind.Type | Kind.Enum | Kind.Constant)
+    if isinstance(kind, Kind.Type):
+        return [_mistyped(path, tuple(kind.types), grade, encoded)]
+    was_cut = isinstance(value, str) and MARK.search(value.encode()) is not None
+    return [Fault(path, error.message.removeprefix("it "), grade, (), encoded, was_cut)]
+
+
+def _grade(kind: Kind, value: object) -> Grade:
+    if isinstance(kind, _NOT_OURS_TO_JUDGE):
+        return Grade.DOUBTFUL
+    if isinstance(kind, Kind.OneOfMultipleValid):  # servers take the first branch that fits
+        return Grade.TOLERATED
+    if isinstance(kind, Kind.Pattern) and isinstance(value, str):
+        return _grade_mismatch(kind.pattern, value)
+    if isinstance(kind, Kind.MultipleOf) and isinstance(value, float | Decimal):
+        times = Decimal(value) / Decimal(kind.multiple_of)
+        return Grade.DOUBTFUL if abs(times - times.to_integral_value()) < _ROUNDING else Grade.SERIOUS
+    return Grade.SERIOUS
+
+
+def _grade_mismatch(pattern: str, text: str) -> Grade:
+    if _POSIX_CLASS.search(pattern) or (not text.isascii() and _UNICODE_ON_PYTHON.search(pattern)):
+        return Grade.DOUBTFUL
+    # A schema made from a JavaScript pattern has lost its `i` flag.
+    in_another_case = any(map(_matcher(pattern), (text.lower(), text.upper())))
+    return Grade.TOLERATED if in_another_case else Grade.SERIOUS
+
+
+@lru_cache(maxsize=16)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    return validator_for({"pattern": pattern}, pattern_options=PATTERN_OPTIONS).is_valid
+
+
+def _mistyped(path: Path, types: tuple[str, ...], grade: Grade, encoded: bool) -> Fault:
+    return Fault(path, f"must be of type {' or '.join(types)}", grade, types, encoded)
+
+
+def _missing(path: Path, key: str, node: Any, root: Any) -> Fault:
+    declared = _step(_step(node, "properties"), key)
+    declared = declared if isinstance(declared, dict) else {}
+    if "$ref" in declared and isinstance(target := resolve(root, declared["$ref"]), dict):
+        declared = {**target, **declared}
+    need = f"is required ({declared['type']})" if isinstance(declared.get("type"), str) else "is required"
+    server_fills_it = "default" in declared or declared.get("readOnly") is True
+    return Fault((*path, key), need, Grade.TOLERATED if server_fills_it else Grade.SERIOUS)
+
+
+def _nearest_branch(path: Path, branches: list[list[Fault]]) -> list[Fault]:
+    """The faults of the alternative that the caller most likely meant."""
+
+    def is_of_another_type(faults: list[Fault]) -> bool:
+        return any(fault.types and fault.path == path for fault in faults)
+
+    def distance(faults: list[Fault]) -> tuple[int, ...]:
+        worst = max((fault.grade for fault in faults), default=Grade.DOUBTFUL)
+        beyond_repair = sum(fault.grade is Grade.SERIOUS and not fault.maybe_encoded for fault in faults)
+        return worst, is_of_another_type(faults), beyond_repair, len(faults)
+
+    nearest = min(branches, key=distance)
+    mistyped = [fault for faults in branches for fault in faults if fault.types and fault.path == path]
+    if not is_of_another_type(nearest):
+        # A string that fails its own branch may still hold the JSON for another.
+        encoded = any(fault.maybe_encoded for fault in mistyped)
+        return [fault._replace(maybe_encoded=True) if encoded else fault for fault in nearest]
+    types = tuple(dict.fromkeys(name for fault in mistyped for name in fault.types))
+    return [_mistyped(path, types, min(fault.grade for fault in mistyped), mistyped[0].maybe_encoded)]
+
+
+def _follow(error: ValidationError, root: Any) -> tuple[Any, Grade]:
+    """The subschema that raised an error, and how wrong a null would be there."""
+    node, null_grade = root, Grade.SERIOUS
+    steps = iter(error.evaluation_path[:-1])
+    for step in steps:
+        if step == "$ref":
+            node = resolve(root, _step(node, step))
+        else:
+            parent, node = node, _step(node, step)
+            if step in _INTO_A_PART:
+                null_grade = Grade.SERIOUS
+            if step in _NAMED_SUBSCHEMAS:
+                name = next(steps, "")
+                node = _step(node, name)
+                if step == "properties":
+                    null_grade = (
+                        Grade.SERIOUS if name in (_step(parent, "required") or ()) else Grade.TOLERATED
+                    )
+        if isinstance(node, dict) and (node.get("nullable") is True or node.get("default", 0) is None):
+            null_grade = Grade.DOUBTFUL
+    return node, null_grade
+
+
+def _step(node: Any, step: str | int) -> Any:
+    if isinstance(node, dict):
+        return node.get(str(step))
+    return node[step] if isinstance(node, list) and isinstance(step, int) and step < len(node) else None

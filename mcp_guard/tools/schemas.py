@@ -1,0 +1,74 @@
+"""Validate JSON against a tool's schema. Nothing is ever fetched, and nothing slow is begun.
+
+A false refusal is worse than none, so where a schema cannot be judged it finds no fault.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import jsonschema_rs
+from jsonschema_rs import JsonTextValidator, ValidationError
+
+from mcp_guard.tools.faults import PATTERN_OPTIONS, Fault, read_fault
+from mcp_guard.tools.schema_cost import SchemaCost, Unbounded, objects_in, tame_patterns
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import Json
+
+MAX_STEPS = 10_000_000
+_MAX_STEPS_FOR_EVERY_FAULT = 2_000_000
+_MOST_FAULTS = 5000
+
+
+class Schema:
+    def __init__(self, raw: Json, *, check_formats: bool = False) -> None:
+        self.problem: str | None = None
+        """Why this schema cannot be validated against."""
+        self._document: Any = None
+        try:
+            self._document = codec.loads(raw)
+            tame_patterns(self._document)
+            self._cost = SchemaCost(self._document)
+            self._validator = JsonTextValidator(
+                self._document,
+                validate_formats=check_formats,
+                offline=True,
+                mask="it",
+                pattern_options=PATTERN_OPTIONS,
+            )
+        except Unbounded as error:
+            self.problem = str(error)
+        except ValidationError as error:
+            self.problem = f"it is not a valid schema, at /{'/'.join(map(str, error.instance_path))}"
+        except (*codec.UNREADABLE, TypeError, jsonschema_rs.ReferencingError):
+            self.problem = "it is not a valid schema"
+
+    def faults(self, instance: bytes) -> list[Fault]:
+        if self.problem is not None:
+            return []
+        try:
+            steps = self._cost.steps(instance)
+            if steps > MAX_STEPS or self._validator.is_valid(instance):
+                return []
+            errors = self._errors(instance, every=steps <= _MAX_STEPS_FOR_EVERY_FAULT)
+            return [fault for error in errors for fault in read_fault(error, self._document)]
+        except (*codec.UNREADABLE, Unbounded):  # past the validator's own limits, of depth or of digits
+            return []
+
+    def _errors(self, instance: bytes, *, every: bool) -> Iterator[ValidationError]:
+        if every:
+            yield from islice(self._validator.iter_errors(instance), _MOST_FAULTS)
+            return
+        try:
+            self._validator.validate(instance)
+        except ValidationError as error:
+            yield error
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        """Each key that is required anywhere in the schema."""
+        lists = (
+            node["required"] for node in objects_in(self._document) if isinstance(node.get("required"), list)
+        )
+        return frozenset(name for names in lists for name in names if isinstance(name, str))

@@ -1,0 +1,139 @@
+"""The user's tokens for one server, through the SDK: stored, refreshed, and got by signing in."""
+
+import logging
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import anyio
+import httpx2
+from anyio.abc import TaskGroup
+from mcp.client import oauth
+
+from mcp_guard.transports.http.client.network import new_client
+from mcp_guard.transports.http.client.problems import Problem, origin, refused
+
+log = logging.getLogger("mcp_guard")
+
+_FAILURE_SECONDS = 5
+"""How long a failed sign-in stands, so that a client's next try does not open another tab at once."""
+_PAST_THE_ORIGIN = re.compile(r"(https?://[^/?#\s]+)[^\s'\"]*")
+_turns: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
+"""Sessions that share a server sign in one at a time, and the later ones find the first one's tokens."""
+
+
+@dataclass
+class _SignIn:
+    done: anyio.Event = field(default_factory=anyio.Event)
+    error: oauth.OAuthError | None = None
+
+
+class _Steps(oauth.OAuthSteps):
+    """Keeps the real link. The SDK hands over only one to a loopback page, of no use on another machine."""
+
+    link = ""
+
+    async def start_authorization(
+        self,
+        ctx: oauth.StepContext,
+        discovery: oauth.Discovery,
+        client: oauth.RegisteredClient,
+        scopes: Sequence[str],
+        /,
+        **params: str | None,
+    ) -> oauth.PendingAuthorization:
+        pending = await super().start_authorization(ctx, discovery, client, scopes, **params)
+        self.link = pending.url
+        return pending
+
+
+class Account:
+    def __init__(self, url: httpx2.URL, folder: Path, tasks: TaskGroup) -> None:
+        self._url = url
+        self._tasks = tasks
+        self._turn = _turns.setdefault(folder, anyio.Lock())
+        self._steps = _Steps()
+        store = oauth.FileOAuthStore(folder, encryption_key=None)
+        browser = oauth.BrowserAuth(
+            "mcp-guard", store=store, steps=self._steps, http_client_factory=new_client
+        )
+        self._auth = browser.for_server(str(url))
+        self._tokens: oauth.Tokens | None = None
+        self._signing_in: _SignIn | None = None
+
+    async def token(self) -> str | None:
+        if self._tokens is not None and not self._tokens.expires_soon:
+            return self._tokens.access_token
+        try:
+            return await self._stored()
+        except oauth.OAuthError:  # if the server wants a token it will ask, and `replace` says what is wrong
+            return None
+
+    async def replace(self, rejected: str | None, response: httpx2.Response, may_sign_in: bool) -> str:
+        challenge = oauth.Challenge.from_response(response, str(self._url))
+        try:
+            try:
+                return await self._stored(rejected, challenge)
+            except oauth.AuthorizationRequiredError:
+                if not may_sign_in:
+                    raise
+            await self._wait_for_sign_in(rejected, challenge)
+            return await self._stored()
+        except oauth.OAuthError as error:
+            reason = f"{refused(response).reason}, and signing in failed ({_describe(error)})"
+            raise Problem(reason, may_have_run=False, status=response.status_code) from None
+
+    async def _stored(self, rejected: str | None = None, challenge: oauth.Challenge | None = None) -> str:
+        token = await self._auth.get_access_token(rejected_token=rejected, challenge=challenge)
+        self._tokens = await self._auth.get_tokens()
+        return token
+
+    async def _wait_for_sign_in(self, rejected: str | None, challenge: oauth.Challenge | None) -> None:
+        """It runs in a task of its own, as a client may give up on a request while the user still types."""
+        if self._signing_in is None:
+            self._signing_in = _SignIn()
+            self._tasks.start_soon(self._sign_in, self._signing_in, rejected, challenge)
+        attempt = self._signing_in
+        await attempt.done.wait()
+        if attempt.error is not None:
+            raise attempt.error
+
+    async def _sign_in(
+        self, attempt: _SignIn, rejected: str | None, challenge: oauth.Challenge | None
+    ) -> None:
+        try:
+            async with self._turn:
+                try:
+                    await self._stored(rejected, challenge)
+                except oauth.AuthorizationRequiredError:
+                    await oauth.authorize_in_browser(self._auth, challenge, open_url=self._show)
+        except oauth.OAuthError as error:
+            attempt.error = error
+        attempt.done.set()
+        if attempt.error is not None:
+            await anyio.sleep(_FAILURE_SECONDS)
+        self._signing_in = None
+
+    async def _show(self, loopback_link: str) -> None:
+        log.warning("to sign in to %s, open %s", origin(self._url), self._steps.link)
+        threading.Thread(target=_open_browser, args=[loopback_link], daemon=True).start()
+
+
+def _open_browser(link: str) -> None:
+    """From another process, since a browser would inherit our stdin and stdout, which carry the protocol."""
+    null = subprocess.DEVNULL
+    command = [sys.executable, "-I", "-m", "webbrowser", link]
+    with suppress(OSError):
+        subprocess.run(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
+
+
+def _describe(error: oauth.OAuthError) -> str:
+    if isinstance(error, oauth.PreRegistrationRequiredError):
+        return "it has no OAuth that a client can register for: pass a token with --header-env"
+    return _PAST_THE_ORIGIN.sub(r"\1", str(error))[:300]

@@ -1,0 +1,135 @@
+"""Which requests still wait. Each leaves once: answered, failed, cancelled, or handed back unrun."""
+
+import logging
+
+import anyio
+
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
+from mcp_guard.transports.http.client.problems import Problem
+from mcp_guard.transports.memory import Mailbox
+from mcp_guard.transports.waiting import Wakeup
+from mcp_guard.wire.message import Failure, Message, Packet, Received, RequestId, elements
+
+log = logging.getLogger("mcp_guard")
+
+_LINGER_SECONDS = 1
+"""How long a stream may go on after its last answer. One that ends by itself leaves a connection to reuse."""
+_PACKET_OVERHEAD_BYTES = 4096
+
+
+class Exchange:
+    """One packet on its way to the server, and what comes back for it."""
+
+    def __init__(self, packet: Packet) -> None:
+        self.packet = packet
+        self.method = packet.method if isinstance(packet, Message) else None
+        self.id = packet.id if isinstance(packet, Message) and packet.is_request else None
+        self.waiting = {
+            part.id: part
+            for part in elements(packet)
+            if isinstance(part, Message) and part.method is not None and part.id is not None
+        }
+        self.has_requests = bool(self.waiting)
+        self.scope = anyio.CancelScope()
+        self.weight = len(packet.raw) + _PACKET_OVERHEAD_BYTES
+        self.started = self.written = self.finished = False
+        self.subscribed = False
+        """Whether it is a subscription that the server has acknowledged."""
+        self.unreadable: Failure | None = None
+        """The last thing that came, if it was unreadable and may have been the answer."""
+
+    def linger(self) -> None:
+        self.scope.deadline = anyio.current_time() + _LINGER_SECONDS
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.inbox = Mailbox()
+        self.changed = Wakeup()
+        self.unwritten_bytes = 0
+        self._waiting: dict[RequestId, Exchange] = {}
+        self._unrun: list[RequestId] = []
+
+    @property
+    def backed_up(self) -> bool:
+        return self.unwritten_bytes > HIGH_WATER_BYTES and self.inbox.closed is None
+
+    @property
+    def idle(self) -> bool:
+        return not self._waiting
+
+    def open(self, packet: Packet) -> Exchange:
+        exchange = Exchange(packet)
+        self._waiting.update(dict.fromkeys(exchange.waiting, exchange))
+        self.unwritten_bytes += exchange.weight
+        return exchange
+
+    def mark_written(self, exchange: Exchange) -> None:
+        if not exchange.written:
+            exchange.written = True
+            self.unwritten_bytes -= exchange.weight
+            self.changed.fire()
+
+    def finish(self, exchange: Exchange) -> None:
+        """Nothing need stay behind it any longer."""
+        exchange.finished = True
+        self.mark_written(exchange)
+        self.changed.fire()
+
+    def settle(self, request_id: RequestId | None) -> Exchange | None:
+        """Stop waiting for one request. Gives its exchange, if it was waiting."""
+        if request_id is None or (exchange := self._waiting.pop(request_id, None)) is None:
+            return None
+        del exchange.waiting[request_id]
+        if not exchange.waiting:
+            exchange.linger()
+        self.changed.fire()
+        return exchange
+
+    def deliver(self, received: Received, exchange: Exchange | None = None) -> None:
+        """Pass on what the server sent, in reply to `exchange` or on a stream of its own."""
+        if exchange is not None:
+            exchange.unreadable = received if isinstance(received, Failure) else None
+            if isinstance(received, Failure) and received.is_batch:
+                return  # which batch it was is known here, so the others need not fail with it
+            if isinstance(received, Message) and received.is_response and received.id is None:
+                self._answer_all(exchange, received)
+                return
+        for part in elements(received):
+            if isinstance(part, Message) and exchange is not None:
+                part.origin = exchange.id
+            if part.is_response if isinstance(part, Message) else not part.is_request:
+                self.settle(part.id)
+        self.inbox.put(received)
+
+    def fail(self, exchange: Exchange, problem: Problem) -> None:
+        if not exchange.has_requests:
+            log.warning("a notification or a response was not delivered: %s", problem.reason)
+        elif problem.error is not None:
+            self._answer_all(exchange, problem.error)
+        else:
+            for request_id in self._take(exchange):
+                self.inbox.put(Failure(problem.reason, request_id, may_have_run=problem.may_have_run))
+
+    def hand_back(self, exchange: Exchange) -> None:
+        """Its requests did not run, and may be sent on the next connection."""
+        self._unrun += self._take(exchange)
+        self.finish(exchange)
+
+    def close(self, reason: str) -> None:
+        for exchange in {exchange for exchange in self._waiting.values() if not exchange.started}:
+            self.hand_back(exchange)
+        # The list is shared, so it also gets what is sent before the relay comes to read this.
+        self.inbox.close(Closed(reason, unrun=self._unrun))
+        self.changed.fire()
+
+    def _answer_all(self, exchange: Exchange, error: Message) -> None:
+        """An error about the POST as a whole may have no id, or a made-up one."""
+        for request_id in self._take(exchange):
+            self.inbox.put(error if error.id == request_id else error.replace(id=request_id))
+
+    def _take(self, exchange: Exchange) -> list[RequestId]:
+        ids = [request_id for request_id in exchange.waiting if self._waiting.get(request_id) is exchange]
+        for request_id in ids:
+            self.settle(request_id)
+        return ids

@@ -1,0 +1,160 @@
+"""What is on its way to a client in one HTTP response.
+
+The first message decides the form: an answer goes as plain JSON, with a status of its own, and
+anything else opens an event stream. So does a long silence, which needs keep-alives.
+
+Bytes stay here, where they are counted, until the socket takes them.
+"""
+
+import asyncio
+
+import anyio
+
+from mcp_guard.transports.http.server.exchange import JSON_TYPE, HttpExchange, content_length
+from mcp_guard.transports.waiting import Wakeup
+from mcp_guard.wire.framing import one_line
+from mcp_guard.wire.message import Packet
+
+KEEP_ALIVE_SECONDS = 15.0
+
+_QUICK_SECONDS = 0.05
+"""A response that is ready this soon is spared the task that watches for a disconnect."""
+_CHUNK_BYTES = 1 << 18
+_KEEP_ALIVE = b": keep-alive\n\n"
+_STREAM_HEADERS = (
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+)
+
+
+def event(packet: Packet) -> bytes:
+    return b"event: message\ndata: %b\n\n" % one_line(packet)
+
+
+class Backlog:
+    """The bytes that wait in all the outlets of one Endpoint."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.shrunk = Wakeup()
+        self.stalled: dict[ResponseStream, None] = {}
+        """The outlets that wait for their sockets, the longest waiting first."""
+
+    def shed(self, limit: int) -> None:
+        """Give up on clients that do not read, until at most `limit` bytes wait."""
+        while self.size > limit and self.stalled:
+            next(iter(self.stalled)).abandon()
+
+
+class ResponseStream:
+    def __init__(self, exchange: HttpExchange, backlog: Backlog) -> None:
+        self._exchange = exchange
+        self._backlog = backlog
+        self._buffer = bytearray()
+        self._changed = Wakeup()
+        self._status = 200
+        self._streaming = False
+        self._abandoned = False
+        self._watching: anyio.CancelScope | None = None
+        self.open = True
+        """Whether it still takes messages."""
+
+    @property
+    def size(self) -> int:
+        return len(self._buffer)
+
+    @property
+    def takes_events(self) -> bool:
+        return self.open and (self._streaming or self._exchange.accepts_events)
+
+    def open_stream(self, opening: bytes = _KEEP_ALIVE) -> None:
+        self._streaming = True
+        self._add(opening)
+
+    def put(self, framed: bytes) -> None:
+        """Add what `event` made, unless the client takes nothing but its answer."""
+        if self.takes_events:
+            self.open_stream(framed)
+
+    def answer(self, packet: Packet, status: int = 200) -> None:
+        """Add the last message."""
+        self._status = status
+        self._add(event(packet) if self._streaming else packet.raw)
+        self.open = False
+
+    def finish(self) -> None:
+        """End with no answer."""
+        if not self._streaming and self.open:
+            self._streaming, self._status = self.takes_events, 202
+        self.open = False
+        self._changed.fire()
+
+    def abandon(self) -> None:
+        """Drop what is queued, and end `deliver`."""
+        self.open, self._abandoned = False, True
+        self._remove(self.size)
+        self._backlog.stalled.pop(self, None)
+        if self._watching is not None:
+            self._watching.cancel()
+
+    async def deliver(self) -> None:
+        """Write the response. Returns when it is whole, or when the client has left."""
+        try:
+            await self._wait(_QUICK_SECONDS)
+            if not self.open and self.size <= _CHUNK_BYTES:
+                await self._write()
+                return
+            async with anyio.create_task_group() as tasks:
+                self._watching = tasks.cancel_scope
+                tasks.start_soon(self._abandon_on_disconnect)
+                await self._write()
+                tasks.cancel_scope.cancel()
+        finally:
+            self._watching = None
+            self.abandon()
+
+    async def _abandon_on_disconnect(self) -> None:
+        await self._exchange.wait_for_disconnect()
+        self.abandon()
+
+    async def _write(self) -> None:
+        await self._wait_with_keep_alives()
+        if self._streaming:
+            await self._exchange.start(200, *_STREAM_HEADERS)
+        else:
+            await self._exchange.start(self._status, JSON_TYPE, content_length(self.size))
+        more = True
+        while more and not self._abandoned:
+            await self._wait_with_keep_alives()
+            chunk = bytes(self._buffer[:_CHUNK_BYTES])
+            self._remove(len(chunk))
+            more = self.open or self.size > 0
+            self._backlog.stalled[self] = None  # others see this only if the write has to wait
+            await self._exchange.write(chunk, more=more)
+            self._backlog.stalled.pop(self, None)
+
+    async def _wait_with_keep_alives(self) -> None:
+        while self.open and not self._buffer:
+            await self._wait(KEEP_ALIVE_SECONDS)
+            if not self._buffer:
+                self.put(_KEEP_ALIVE)
+
+    async def _wait(self, seconds: float) -> None:
+        if self.open and not self._buffer:
+            timer = asyncio.get_running_loop().call_later(seconds, self._changed.fire)
+            try:
+                await self._changed.wait()
+            finally:
+                timer.cancel()
+
+    def _add(self, data: bytes) -> None:
+        if self.open:
+            self._buffer += data
+            self._backlog.size += len(data)
+            self._changed.fire()
+
+    def _remove(self, size: int) -> None:
+        del self._buffer[:size]
+        self._backlog.size -= size
+        self._backlog.shrunk.fire()

@@ -1,0 +1,97 @@
+"""The socket, uvicorn, and the order in which things stop."""
+
+import ipaddress
+import logging
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+import anyio
+import uvicorn
+
+from mcp_guard.config.settings import Settings
+from mcp_guard.errors import ConfigError
+from mcp_guard.transports.http.server.access import Access
+from mcp_guard.transports.http.server.app import App
+from mcp_guard.transports.http.server.connections import Connections, Serve
+from mcp_guard.transports.http.server.protocol import HttpProtocol
+
+log = logging.getLogger("mcp_guard")
+
+_IDLE_CONNECTION_SECONDS = 75
+"""Longer than most load balancers keep one, so that none sends a call down a closing connection."""
+_LAST_WRITES_SECONDS = 1
+_BUSY_POLL_SECONDS = 0.05
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the caller's: uvicorn would stop before running calls have finished."""
+        yield
+
+
+class Server:
+    def __init__(self, settings: Settings, host: str, port: int) -> None:
+        """Binds the socket. Raises ConfigError for a set-up that is not safe, and OSError."""
+        try:
+            # A name with both kinds of address gets IPv4, which every client tries.
+            family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        except UnicodeError:
+            raise ConfigError(f"--listen: {host!r} is not a host name") from None
+        ip = ipaddress.ip_address(address[0])
+        url_host = f"[{host}]" if ":" in host else host
+        self._settings = settings
+        self._access = Access(settings, url_host, loopback=ip.is_loopback)
+        self._socket = socket.create_server(
+            address, family=family, dualstack_ipv6=ip.version == 6 and ip.is_unspecified
+        )
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+        self.url = f"http://{url_host}:{self._socket.getsockname()[1]}"
+
+    async def run(self, serve: Serve, stop_requested: Callable[[], Awaitable[object]]) -> None:
+        """Serve until `stop_requested` returns. If it returns again, running calls are not waited for."""
+        async with anyio.create_task_group() as http_task, anyio.create_task_group() as connection_tasks:
+            connections = Connections(serve, self._settings, connection_tasks)
+            app = App(self._access, connections, self._settings.max_message_bytes)
+            http = _Uvicorn(_config(app))
+            http_task.start_soon(http.serve, [self._socket])
+            await stop_requested()
+            app.stopping = True
+            if connections.busy:
+                await self._let_calls_finish(connections, stop_requested)
+            connections.end("it was shut down")
+            http.should_exit = True
+            connection_tasks.cancel_scope.cancel()
+
+    async def _let_calls_finish(
+        self, connections: Connections, stop_requested: Callable[[], Awaitable[object]]
+    ) -> None:
+        async def stop_at_once() -> None:
+            await stop_requested()
+            tasks.cancel_scope.cancel()
+
+        log.info("stopping: running calls have %g s to finish", self._settings.shutdown_seconds)
+        with anyio.move_on_after(self._settings.shutdown_seconds):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(stop_at_once)
+                while connections.busy:  # noqa: ASYNC110 - a signal for this would cost every call
+                    await anyio.sleep(_BUSY_POLL_SECONDS)
+                tasks.cancel_scope.cancel()
+
+
+def _config(app: App) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        interface="asgi3",
+        http=HttpProtocol,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="critical",  # any client could fill the log with its warnings
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+        timeout_graceful_shutdown=_LAST_WRITES_SECONDS,
+    )

@@ -1,0 +1,54 @@
+"""Cutting text: where a cut may fall, the mark that it leaves, and how its place in JSON is written."""
+
+import re
+
+from mcp_guard.wire import codec
+
+
+def utf8_floor(text: bytes, offset: int) -> int:
+    """The nearest boundary at or before `offset`."""
+    offset = max(0, min(offset, len(text)))
+    while 0 < offset < len(text) and text[offset] & 0xC0 == 0x80:
+        offset -= 1
+    return offset
+
+
+def utf8_ceiling(text: bytes, offset: int) -> int:
+    """The nearest boundary at or after `offset`."""
+    offset = max(0, min(offset, len(text)))
+    while offset < len(text) and text[offset] & 0xC0 == 0x80:
+        offset += 1
+    return offset
+
+
+MARK = re.compile(rb"\[mcp-guard: \d+ bytes cut\]")
+
+
+def mark(cut_bytes: int) -> bytes:
+    return b"[mcp-guard: %d bytes cut]" % cut_bytes
+
+
+Path = tuple[str | int, ...]
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def key_name(key: str) -> str:
+    return key if _IDENTIFIER.fullmatch(key) else codec.dumps(key).decode()
+
+
+def jq_path(path: Path) -> str:
+    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{key_name(step)}" for step in path)
+    return steps if steps.startswith(".") else f".{steps}"
+
+
+def abridge(text: str, most: int) -> str:
+    """Someone else's text, at a length that fits in a sentence of ours."""
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def abridge_bytes(text: str, most_bytes: int) -> str:
+    encoded = text.encode(errors="replace")
+    return (
+        encoded if len(encoded) <= most_bytes else encoded[: utf8_floor(encoded, most_bytes - 3)] + b"..."
+    ).decode()

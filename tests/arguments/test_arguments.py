@@ -1,0 +1,269 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_guard.arguments.check import Rewrite, check_arguments
+from mcp_guard.arguments.refusals import Refusal
+from mcp_guard.clipping.call import Call
+from mcp_guard.config.settings import ToolSettings
+from mcp_guard.tools.schemas import Schema
+from mcp_guard.wire.codec import Raw
+from mcp_guard.wire.message import Message
+from tests.clipping.clipping import tool
+from tests.support.values import is_part_of, size, values
+from tests.support.wire_client import texts
+
+READ_ONLY = {"readOnlyHint": True}
+INTEGER = {"type": "integer"}
+
+
+def check(arguments, schema=None, annotations=None, **settings):
+    sent = arguments if isinstance(arguments, bytes) else json.dumps(arguments).encode()
+    listed = tool(inputSchema=schema or {}, annotations=annotations or {})
+    return check_arguments(
+        Call(
+            listed,
+            ToolSettings(**settings),
+            (),
+            Message(b"", {"method": "tools/call", "params": {"arguments": Raw(sent)}}),
+        )
+    )
+
+
+def one(schema, *, required=True, **root):
+    return {"type": "object", "properties": {"v": schema}, "required": ["v"] if required else [], **root}
+
+
+def test_a_refusal_names_each_path_and_its_need_but_no_value():
+    schema = {
+        "type": "object",
+        "properties": {
+            "path": {"type": "string"},
+            "mode": {"enum": ["r", "w"]},
+            "limit": {"anyOf": [INTEGER, {"type": "null"}]},
+            "edits": {"anyOf": [{"type": "null"}, {"type": "array", "items": {"required": ["old", "new"]}}]},
+        },
+        "required": ["path"],
+        "additionalProperties": False,
+    }
+    refusal = check({"pth": "SECRET", "mode": "SECRET", "limit": "SECRET", "edits": [{}]}, schema)
+    assert sorted(refusal.explanation.splitlines()[1:]) == [
+        ".edits[0].new: is required",
+        ".edits[0].old: is required",
+        ".limit: must be of type integer or null",
+        '.mode: is not one of "r" or "w"',
+        ".path: is required (string)",
+        ".pth: is not a known key",
+    ]
+
+
+@pytest.mark.parametrize("count", [500, 200_000])
+def test_a_refusal_is_short_however_much_is_wrong(count):
+    refusal = check({"v": ["x"] * count}, one({"items": {"enum": ["é" * 900]}}))
+    assert len(texts(refusal.result())[0].encode()) <= 1024
+
+
+TOLERATED = [
+    ({"v": 1, "extra": 2}, one(INTEGER, additionalProperties=False)),
+    ({"v": 1, "extra": 2}, one(INTEGER, unevaluatedProperties=False)),
+    ({"extra": 2}, {"type": "object", "additionalProperties": False}),
+    ({"v": None}, one(INTEGER, required=False)),
+    ({"v": None}, one({"$ref": "#/$defs/e"}, required=False, **{"$defs": {"e": {"enum": [1]}}})),
+    ({"v": None}, one({"anyOf": [INTEGER, {"type": "string"}]}, required=False)),
+    (
+        {"v": [{"v": None}]},
+        one({"anyOf": [{"type": "array", "items": one(INTEGER, required=False)}, INTEGER]}),
+    ),
+    ({}, one({**INTEGER, "default": 5})),
+    ({}, one({"$ref": "#/$defs/n"}, **{"$defs": {"n": {**INTEGER, "default": 5}}})),
+    ({}, one({**INTEGER, "readOnly": True})),
+    ({"v": "#FF00aa"}, one({"pattern": "^#[0-9a-f]{6}$"})),
+]
+DOUBTFUL = [
+    ({"v": "abc"}, one({"pattern": "^[[:alnum:]]+$"})),
+    ({"v": 0.1 + 0.2}, one({"multipleOf": 0.1})),
+    ({"v": {"é": 1}}, one({"propertyNames": {"pattern": r"^\w+$"}})),
+    ({"v": None}, one({**INTEGER, "nullable": True})),
+    ({"v": [None]}, one({"items": {**INTEGER, "nullable": True}})),
+    ({"v": None}, one({**INTEGER, "default": None})),
+    ({"v": "größe"}, one({"pattern": r"^\w+$"})),
+    ({"v": "no date"}, one({"format": "date"}, **{"$schema": "http://json-schema.org/draft-07/schema#"})),
+    (
+        {"v": "@"},
+        one({"contentEncoding": "base64"}, **{"$schema": "http://json-schema.org/draft-07/schema#"}),
+    ),
+]
+
+
+@pytest.mark.parametrize(("arguments", "schema"), TOLERATED)
+def test_what_most_servers_accept_is_forwarded_unless_strict(arguments, schema):
+    assert check(arguments, schema) is None
+    assert isinstance(check(arguments, schema, validate="strict"), Refusal)
+
+
+@pytest.mark.parametrize(("arguments", "schema"), DOUBTFUL)
+def test_what_cannot_be_judged_is_forwarded(arguments, schema):
+    assert check(arguments, schema, validate="strict") is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "schema"),
+    [
+        ({"v": None}, one(INTEGER)),
+        ({"v": 0.35}, one({"multipleOf": 0.1})),
+        ({"v": {"a b": 1}}, one({"propertyNames": {"pattern": r"^\w+$"}})),
+        ({"v": ".a", "body": "x, " * 30_000}, one({"pattern": r"^(?!\.)"})),
+        ({"v": [10**25, 10**25]}, one({"uniqueItems": True})),
+        ({"v": [None]}, one({"items": INTEGER}, required=False)),
+        ({"v": "a b"}, one({"pattern": r"^\w+$"})),
+        ({"v": 10**20 + 1}, one({"maximum": 10**20})),
+        ({"v": {"v": {"v": 1}}}, one({"$ref": "#"}, required=False)),
+    ],
+)
+def test_what_is_surely_wrong_is_refused_unless_validation_is_off(arguments, schema):
+    assert isinstance(check(arguments, schema), Refusal)
+    assert check(arguments, schema, validate="off") is None
+
+
+def doubling(levels):
+    definitions = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(levels)}
+    return {"$ref": "#/$defs/d0", "$defs": {**definitions, f"d{levels}": INTEGER}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        one({"required": True}),
+        one({"minimum": 0, "exclusiveMinimum": True}),
+        one({"pattern": "(?P=n)"}),
+        one({"$ref": "#/nowhere"}),
+        one({"$ref": "http://127.0.0.1:9/schema.json"}),
+        one({"$ref": "file:///etc/hostname"}),
+        one(INTEGER, **{"$schema": "http://127.0.0.1:9/dialect"}),
+        {"$ref": "#"},
+        doubling(60),
+        "not a schema",
+    ],
+)
+def test_a_schema_that_cannot_be_used_says_why_and_refuses_nothing(schema):
+    assert Schema(json.dumps(schema).encode()).problem
+    assert check({}, schema) is None
+
+
+def test_a_validation_that_would_take_for_ever_is_not_begun():
+    forks = {"anyOf": [{"type": "array", "items": {"$ref": "#"}}] * 2}
+    assert isinstance(check(b"[[1]]", forks), Refusal)
+    assert check(b"[" * 90 + b"1" + b"]" * 90, forks) is None
+    assert check({"v": "a" * 60 + "!"}, one({"pattern": r"^(a*)*\1$"})) is None
+    assert check({"v": "a" * 60_000}, one({"pattern": r"(?=.*\d)(?=.*[A-Z])"})) is None
+    assert check({"v": [10**25 + n % 9000 for n in range(9001)]}, one({"uniqueItems": True})) is None
+
+
+@pytest.mark.parametrize(
+    ("sent", "schema", "repaired"),
+    [
+        ("3", INTEGER, 3),
+        ("-0.25", {"type": "number"}, -0.25),
+        ("true", {"type": "boolean"}, True),
+        ("2", {"enum": [1, 2]}, 2),
+        ("3", {"anyOf": [INTEGER, {"type": "string", "pattern": "^auto$"}]}, 3),
+        ("3", {"anyOf": [INTEGER, {"type": "null"}]}, 3),
+        ('["1", 2]', {"type": "array", "items": INTEGER}, [1, 2]),
+        ('{"v": 1}', one(INTEGER), {"v": 1}),
+    ],
+)
+def test_a_string_that_holds_the_needed_json_is_decoded_and_nothing_else(sent, schema, repaired):
+    rewrite = check({"note": "3", "v": sent, "id": 10**22 + 1}, one(schema))
+    assert json.loads(rewrite.arguments) == {"note": "3", "v": repaired, "id": 10**22 + 1}
+    assert isinstance(check({"v": sent}, one(schema), validate="strict"), Refusal)
+
+
+def test_the_arguments_themselves_may_come_as_a_string():
+    assert check('{"v": "3"}', one(INTEGER)) == Rewrite(b'{"v":3}', repaired=True)
+
+
+def test_a_repair_leaves_the_other_values_as_they_were_written():
+    assert (
+        check(rb'{"v": "3", "z": -0, "s": "\u00e9"}', one(INTEGER)).arguments
+        == rb'{"v":3,"z":-0,"s":"\u00e9"}'
+    )
+
+
+def test_many_values_are_repaired_beside_a_pattern_that_looks_ahead():
+    schema = {"properties": {"to": {"pattern": r"^(?!\.)"}, **dict.fromkeys("abcdefg", INTEGER)}}
+    rewrite = check({"a": None, **dict.fromkeys("bcdefg", "1"), "to": "me", "body": "x," * 9000}, schema)
+    assert [json.loads(rewrite.arguments)[key] for key in "abcdefg"] == [None, *[1] * 6]
+
+
+def test_a_call_that_passes_is_never_repaired():
+    assert check({"v": "3"}, one({"type": ["integer", "string"]})) is None
+
+
+@pytest.mark.parametrize(
+    ("sent", "schema"),
+    [
+        ("9007199254740993", INTEGER),
+        ("[0.10000000000000000001]", {"type": "array"}),
+        ("1e999", {"type": "number"}),
+        ("NaN", {"type": "number"}),
+        ("3.5", INTEGER),
+        ("007", INTEGER),
+        ("True", {"type": "boolean"}),
+        ("null", {"type": ["integer", "null"]}),
+        ('{"a": 1', {"type": "object"}),
+        ("9", {**INTEGER, "maximum": 5}),
+    ],
+)
+def test_what_decoding_would_change_or_not_mend_is_refused(sent, schema):
+    assert isinstance(check({"v": sent}, one(schema)), Refusal)
+
+
+def test_arguments_with_duplicate_keys_are_forwarded_or_refused_but_never_rewritten():
+    assert check(b'{"v":"x","v":1}', one(INTEGER)) is None
+    assert isinstance(check(b'{"v":1,"v":"2"}', one(INTEGER)), Refusal)
+    assert isinstance(
+        check(b'{"v":1,"v":"%b"}' % (b"x" * 900), None, READ_ONLY, max_argument_bytes=256), Refusal
+    )
+
+
+@pytest.mark.parametrize(
+    ("annotations", "mode", "verdict"),
+    [
+        (READ_ONLY, "auto", Rewrite),
+        ({"readOnlyHint": "true"}, "auto", Refusal),
+        ({}, "auto", Refusal),
+        ({}, "shrink", Rewrite),
+        (READ_ONLY, "reject", Refusal),
+    ],
+)
+def test_oversized_arguments_are_shrunk_only_where_that_is_safe_or_asked_for(annotations, mode, verdict):
+    assert (
+        type(check({"v": "x" * 900}, None, annotations, max_argument_bytes=256, oversized_arguments=mode))
+        is verdict
+    )
+
+
+def test_a_refusal_for_size_names_the_largest_fields_and_the_setting():
+    explanation = check({"path": "a", "content": "x" * 900}, max_argument_bytes=256).explanation
+    assert "max_argument_bytes is 256" in explanation
+    assert ".content (902 bytes), .path" in explanation
+
+
+def test_shrunk_arguments_that_break_the_schema_are_refused():
+    assert isinstance(
+        check({"v": [1] * 900}, one({"minItems": 900}), READ_ONLY, max_argument_bytes=256), Refusal
+    )
+
+
+@given(values, st.integers(256, 2000))
+def test_any_arguments_of_a_read_only_tool_are_bounded(value, cap):
+    verdict = check({"v": value}, one({}), READ_ONLY, max_argument_bytes=cap)
+    assert verdict == check({"v": value}, one({}), READ_ONLY, max_argument_bytes=cap)
+    if verdict is None:
+        assert size({"v": value}) <= cap
+    else:
+        assert len(verdict.arguments) <= cap < size({"v": value})
+        assert is_part_of(json.loads(verdict.arguments)["v"], value)
+        assert check(verdict.arguments, one({}), READ_ONLY, max_argument_bytes=cap) is None

@@ -1,0 +1,259 @@
+"""The five promises, under any interleaving of calls, cancellations, deaths and restarts."""
+
+import json
+from collections import Counter
+from itertools import count
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+
+from mcp_guard.clipping.outputs import Measured
+from mcp_guard.config.model import Server
+from mcp_guard.config.settings import Settings
+from mcp_guard.config.targets import Command
+from mcp_guard.guard import actions
+from mcp_guard.guard.guard import Guard
+from mcp_guard.wire.parse import parse
+from tests.support.raw_server import TOOLS
+from tests.support.values import MARK
+from tests.support.wire_client import text_bytes, texts
+
+CAP = 2000
+LIMITS = Settings(max_tool_result_bytes=CAP, max_argument_bytes=500)
+ANY = st.integers(0, 50)
+REQUESTS = st.sampled_from(
+    [
+        ("initialize", {}),
+        ("ping", {}),
+        ("tools/list", {}),
+        ("tools/call", {"name": "search", "arguments": {"query": "q"}}),
+        ("tools/call", {"name": "search", "arguments": {"query": "q", "count": "3"}}),
+        ("tools/call", {"name": "search", "arguments": {}}),
+        ("tools/call", {"name": "search", "arguments": {"query": "q" * 900}}),
+        ("tools/call", {"name": "write", "arguments": {"content": "c"}}),
+        ("tools/call", {"name": "write", "arguments": {"content": "c" * 900}}),
+        ("tools/call", {"name": "unlisted"}),
+    ]
+)
+
+
+def new_guard(clock):
+    server = Server("s", Command(("s",), {}), LIMITS, lambda _: LIMITS)
+    return Guard(
+        server,
+        retrieval_tool=None,
+        new_id=lambda: "id",
+        check_write_back=lambda call: None,
+        recording=True,
+        clock=clock,
+    )
+
+
+def frame(**fields):
+    return json.dumps({"jsonrpc": "2.0", **fields}, ensure_ascii=False).encode()
+
+
+def messages(packet):
+    parsed = json.loads(packet.raw.decode())
+    return parsed if isinstance(parsed, list) else [parsed]
+
+
+class World(RuleBasedStateMachine):
+    """Plays the client, the upstream and the relay, in whatever order hypothesis likes."""
+
+    def __init__(self):
+        super().__init__()
+        self.now = 0.0
+        self.guard = new_guard(lambda: self.now)
+        self.ids = count()
+        self.upstream = "connecting"
+        self.asked = {}
+        self.cancelled = set()
+        self.answers = Counter()
+        self.records = 0
+        self.deliveries = Counter()
+        self.at_server = []
+        self.ever_at_server = []
+        self.server_said = {}
+        self.jobs = []
+        self.timers = []
+
+    def perform(self, todo):
+        for action in todo:
+            match action:
+                case actions.ToClient(packet):
+                    for message in messages(packet):
+                        self.client_gets(message, packet.raw)
+                case actions.ToUpstream(packet):
+                    assert self.upstream == "up"
+                    for message in messages(packet):
+                        self.server_gets(message)
+                case actions.Cap():
+                    self.jobs.append(action)
+                case actions.Wake(_, token):
+                    self.timers.append(token)
+                case actions.Connect():
+                    assert self.upstream == "down"
+                    self.upstream = "connecting"
+                case actions.Disconnect():
+                    self.die()
+                case actions.Report():
+                    self.records += 1
+
+    def client_gets(self, message, raw):
+        request_id = message["id"]
+        self.answers[request_id] += 1
+        assert request_id in self.asked
+        assert self.answers[request_id] == 1
+        method, params = self.asked[request_id]
+        if "result" not in message or request_id not in self.server_said:
+            assert len(json.dumps(message)) < CAP
+            return
+        said = self.server_said[request_id]
+        shrunk = len(params.get("arguments", {}).get("query", "")) > 500
+        if method == "tools/call" and (len(said) > CAP or shrunk):
+            assert text_bytes(message["result"]) <= CAP
+            assert MARK.match(texts(message["result"])[-1])
+        else:
+            assert said in raw
+
+    def server_gets(self, message):
+        if "id" not in message:
+            return
+        self.at_server.append(message)
+        self.ever_at_server.append(message)
+        self.deliveries[message["id"]] += 1
+        assert self.deliveries[message["id"]] == 1
+        if message["params"].get("name") == "write":
+            assert message["params"] == self.asked[message["id"]][1]
+            assert len(json.dumps(message["params"]["arguments"])) <= 500
+
+    @rule(requests=st.lists(REQUESTS, min_size=1, max_size=3), as_batch=st.booleans())
+    def client_asks(self, requests, as_batch):
+        frames = []
+        for method, params in requests:
+            request_id = next(self.ids)
+            self.asked[request_id] = (method, params)
+            frames.append(frame(id=request_id, method=method, params=params))
+        for line in [b"[%b]" % b", ".join(frames)] if as_batch else frames:
+            self.perform(self.guard.from_client(parse(line)))
+
+    @precondition(lambda self: self.asked)
+    @rule(which=ANY)
+    def client_cancels(self, which):
+        request_id = list(self.asked)[-1 - which % len(self.asked)]
+        self.cancelled.add(request_id)
+        self.perform(
+            self.guard.from_client(
+                parse(frame(method="notifications/cancelled", params={"requestId": request_id}))
+            )
+        )
+
+    def reply(self, request, size):
+        text = {"content": [{"type": "text", "text": "é" * size}]}
+        result = {"tools/list": {"tools": TOOLS}, "tools/call": text}.get(request["method"], {})
+        return frame(id=request["id"], result=result)
+
+    @precondition(lambda self: self.at_server)
+    @rule(
+        which=ANY, size=st.sampled_from([5, 5000]), kind=st.sampled_from(["result"] * 4 + ["error", "broken"])
+    )
+    def server_answers(self, which, size, kind):
+        request = self.at_server.pop(which % len(self.at_server))
+        line = self.reply(request, size)
+        if kind == "result":
+            self.server_said[request["id"]] = line
+        elif kind == "error":
+            line = frame(id=request["id"], error={"code": 1, "message": "no"})
+        self.perform(self.guard.from_upstream(parse(line[:-2] if kind == "broken" else line)))
+
+    @precondition(lambda self: self.upstream == "up" and self.ever_at_server)
+    @rule(which=ANY)
+    def server_answers_again(self, which):
+        request = self.ever_at_server[which % len(self.ever_at_server)]
+        if request not in self.at_server:
+            self.perform(self.guard.from_upstream(parse(self.reply(request, 7000))))
+
+    @precondition(lambda self: self.upstream == "connecting")
+    @rule()
+    def connect(self):
+        self.upstream = "up"
+        self.perform(self.guard.connected())
+
+    @precondition(lambda self: self.upstream != "down")
+    @rule(turned_away=st.integers(0, 2))
+    def die(self, turned_away=0):
+        unrun = [request["id"] for request in self.at_server[:turned_away]]
+        self.deliveries.subtract(unrun)
+        self.ever_at_server = [request for request in self.ever_at_server if request["id"] not in unrun]
+        self.upstream, self.at_server = "down", []
+        self.perform(self.guard.lost("it died", unrun))
+
+    @precondition(lambda self: self.jobs)
+    @rule(which=ANY, fails=st.sampled_from([False, False, False, True]))
+    def finish_a_job(self, which, fails):
+        job = self.jobs.pop(which % len(self.jobs))
+        outcome = RuntimeError() if fails else Measured(job.message, job.method, job.call).clip()
+        self.perform(self.guard.capped(job, outcome))
+
+    @precondition(lambda self: self.timers)
+    @rule(seconds=st.sampled_from([3, 60]))
+    def time_passes(self, seconds):
+        self.now += seconds
+        self.perform(self.guard.wake(self.timers.pop(0)))
+
+    def teardown(self):
+        """With a healthy upstream from here on, and no timer, all that is owed must come."""
+        while self.upstream == "connecting" or self.at_server or self.jobs:
+            if self.upstream == "connecting":
+                self.connect()
+            elif self.at_server:
+                self.server_answers(0, 5, "result")
+            else:
+                self.finish_a_job(0, fails=False)
+        assert set(self.asked) - self.cancelled <= set(self.answers)
+        assert self.records == sum(method == "tools/call" for method, _ in self.asked.values())
+        assert self.guard.idle
+        assert self.guard.backlog_bytes == 0
+
+
+TestPromises = World.TestCase
+TestPromises.settings = settings(max_examples=300, stateful_step_count=40)
+
+
+def test_each_start_that_serves_nothing_doubles_the_pause_up_to_a_ceiling():
+    guard = new_guard(lambda: 0.0)
+    pauses = []
+    for request_id in range(10):
+        guard.lost("it died")
+        (connect,) = guard.from_client(parse(frame(id=request_id, method="ping")))
+        pauses.append(connect.delay)
+    assert pauses == [0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5, 5]
+    guard.connected()
+    guard.from_upstream(parse(frame(id=9, result={})))
+    guard.lost("it died")
+    assert guard.from_client(parse(frame(id=10, method="ping"))) == [actions.Connect(0)]
+
+
+def test_a_cancelled_calls_late_result_is_capped_even_if_its_id_is_used_again():
+    guard = new_guard(lambda: 0.0)
+    guard.connected()
+    guard.from_client(parse(frame(id=0, method="tools/list")))
+    guard.from_upstream(parse(frame(id=0, result={"tools": TOOLS})))
+    guard.from_client(parse(frame(id=1, method="tools/call", params={"name": "text"})))
+    guard.from_client(parse(frame(method="notifications/cancelled", params={"requestId": 1})))
+    guard.from_client(parse(frame(id=1, method="ping")))
+    (action,) = guard.from_upstream(
+        parse(frame(id=1, result={"content": [{"type": "text", "text": "x" * 9000}]}))
+    )
+    assert isinstance(action, actions.Cap)
+
+
+def test_a_call_whose_result_is_still_being_clipped_is_answered_at_shutdown():
+    guard = new_guard(lambda: 0.0)
+    guard.connected()
+    guard.from_client(parse(frame(id=0, method="tasks/result", params={"taskId": "t"})))
+    guard.from_upstream(parse(frame(id=0, result={"content": [{"type": "text", "text": "x" * 9000}]})))
+    (answer,) = guard.shut_down()
+    assert "shutting down" in messages(answer.packet)[0]["error"]["message"]
