@@ -7,7 +7,7 @@ FUZZ_TARGETS := framing message_view shrinker config_editor
 # Most tests start the guard, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test interop lint bench soak fuzz $(FUZZ_TARGETS:%=fuzz-%)
+.PHONY: demo test interop clients windows lint bench soak fuzz $(FUZZ_TARGETS:%=fuzz-%)
 
 demo: $(READY)
 	@$(BIN)/python examples/demo.py
@@ -19,6 +19,14 @@ interop: $(READY)
 	PYTHON=$(PYTHON) scripts/install-interop.sh
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m interop
 
+clients: $(READY)
+	PYTHON=$(PYTHON) scripts/install-interop.sh
+	scripts/install-clients.sh
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -m clients
+
+windows: $(READY)
+	scripts/test-windows.sh
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -28,7 +36,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(if $(CI_LOGS),--ci-logs $(CI_LOGS))
 
 soak: $(READY)
 	$(BIN)/python -m tests.soak
