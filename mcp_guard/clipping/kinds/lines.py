@@ -61,6 +61,9 @@ class Selection:
         shown_end = cut_bytes = 0
         line = 1
         for start, end in self.stretches:
+            if 0 < shown_end < start and text[shown_end - 1] != ord("\n") == text[shown_end]:
+                pieces.append(b"\n")  # the line's own end, so that a mark need not bring one
+                line, shown_end = line + 1, shown_end + 1
             if start > shown_end:
                 passed = text.count(b"\n", shown_end, start)
                 line += passed

@@ -29,7 +29,9 @@ def test_any_stretches_stay_within_the_budget_and_stand_where_they_are_claimed()
             selection.take(start, min(len(text), start + rng.randint(0, 200)))
         preview = selection.preview({})
         check_size(preview, budget)
-        assert check_stretches(text, preview) == selection.stretches
+        shown = {offset for stretch in check_stretches(text, preview) for offset in range(*stretch)}
+        taken = {offset for stretch in selection.stretches for offset in range(*stretch)}
+        assert taken <= shown and {text[offset] for offset in shown - taken} <= {ord("\n")}
 
 
 @pytest.mark.parametrize(
