@@ -2,9 +2,8 @@
 
 import os
 
-from mcp_guard.config.commands import given_command, guard_name
 from mcp_guard.config.file import read_file
-from mcp_guard.config.targets import Command
+from mcp_guard.config.targets import Command, given_command, guard_name
 from mcp_guard.errors import ConfigError
 
 _NOT_ONE_CHILD = {"--help", "--listen", "--url", "--header", "--header-env", "--transport"}

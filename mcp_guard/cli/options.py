@@ -8,14 +8,12 @@ from typing import Any, Literal, get_args, get_origin
 from mcp_guard.cli.early import split_command
 from mcp_guard.cli.parser import Parser
 from mcp_guard.clients.limits import PRESETS
-from mcp_guard.config.layers import variable_name
-from mcp_guard.config.load import load
+from mcp_guard.config.load import load, variable_name
 from mcp_guard.config.model import Config
 from mcp_guard.config.remotes import checked_header, checked_transport, checked_url, last_of_each
 from mcp_guard.config.settings import FIELDS, FLAG_KEYS, SIZE
-from mcp_guard.config.table import Table
+from mcp_guard.config.table import Table, expand
 from mcp_guard.config.targets import Remote
-from mcp_guard.config.variables import expand
 from mcp_guard.errors import ConfigError
 
 _METAVARS = {"client": "NAME", "events": "FILE", "store": "URL"}

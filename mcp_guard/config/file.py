@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mcp_guard.clients.documents.text import read_text
-from mcp_guard.config.table import Table, as_key
-from mcp_guard.config.variables import references
+from mcp_guard.config.table import Table, as_key, references
 from mcp_guard.errors import ConfigError
 
 _HINTS = {

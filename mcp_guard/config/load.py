@@ -1,37 +1,74 @@
-"""Put flags, variables and the file together into the Config of one run."""
+"""Put flags, variables and the file together into the Config of one run.
 
-from collections.abc import Sequence
+Each source is checked on its own into a layer, a table of valid values. `precedence` weighs the layers.
+"""
 
-from mcp_guard.clients.tool_names import retrieval_tool_name
-from mcp_guard.config import layers, recursion
-from mcp_guard.config.commands import additions, given_command, guard_name, listed_command, refuse_keys
+import os
+import reprlib
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from mcp_guard.clients.guard_line import read_guard_line
+from mcp_guard.clients.tool_names import fingerprint, retrieval_tool_name
 from mcp_guard.config.file import ConfigFile, read_file
 from mcp_guard.config.model import Config, Server
 from mcp_guard.config.precedence import settings_of, tool_lookup
 from mcp_guard.config.remotes import completed, listed_remote
-from mcp_guard.config.settings import FIELDS, SERVER_KEYS
-from mcp_guard.config.table import Table
-from mcp_guard.config.targets import Command, Remote, Target
-from mcp_guard.errors import ConfigError
+from mcp_guard.config.settings import FIELD_NAMES, FIELDS, GENERAL_KEYS, SERVER_KEYS, TOOL_KEYS, Settings
+from mcp_guard.config.table import PREFIX, Table, expand
+from mcp_guard.config.targets import (
+    COMMAND_KEYS,
+    REMOTE_KEYS,
+    Command,
+    Remote,
+    Target,
+    additions,
+    given_command,
+    guard_name,
+    listed_command,
+)
+from mcp_guard.errors import ConfigError, nearest
+
+MARKER = "MCPGUARD_ANCESTORS"
+"""Lists the files whose servers are being run above this process. Not MCP_GUARD_*, so it is handed down."""
 
 _SHARED_KEYS = tuple(key for key in FIELDS if key not in SERVER_KEYS)
+_UPSTREAM_KEYS = (*COMMAND_KEYS, *REMOTE_KEYS)
+_TOP_KEYS = (*GENERAL_KEYS, "tools", "servers")
+_SERVER_TABLE_KEYS = (*(key for key in GENERAL_KEYS if key != "name"), *_UPSTREAM_KEYS, "tools")
+
+_HOMES = {
+    **dict.fromkeys(FIELDS, "at the top of the file or in a [servers.NAME] table"),
+    **dict.fromkeys(_UPSTREAM_KEYS, "in a [servers.NAME] table"),
+    "name": "at the top of the file",
+    "hidden": "in a [tools.NAME] table of a config file",
+}
+
+
+class _Section(NamedTuple):
+    """The top of a file, or one server's table."""
+
+    layer: Table
+    tools: Mapping[str, Table]
 
 
 def load(
     flags: Table, path: str | None, upstream: Sequence[str] | Remote | None, *, listening: bool
 ) -> Config:
-    """`upstream` is a command or a URL from the command line. Without one, the file's servers are run."""
-    flags, variables, file = layers.read_flags(flags), layers.read_variables(), read_file(path)
-    top = layers.read_top(file.top)
-    sections = {key: layers.read_server(table) for key, table in file.servers.items()}
+    """Read and check all settings. With no `upstream` on the command line, the file's servers are run."""
+    flags, variables, file = _flag_layer(flags), _variable_layer(), read_file(path)
+    top = _section(file.top, _TOP_KEYS)
+    sections = {key: _section(table, _SERVER_TABLE_KEYS) for key, table in file.servers.items()}
     name, targets = _targets(str(flags.values.get("name", "")), file, upstream)
     shared = [top.layer, variables, flags._replace(values={**flags.values, "name": name})]
 
     servers, retains = [], False
     for key, target in targets.items():
-        own = sections.get(key) or layers.Section(Table({}, str), {})
+        own = sections.get(key) or _Section(Table({}, str), {})
         if len(targets) > 1:
-            refuse_keys(own.layer, _SHARED_KEYS, "is shared by all servers: move it to the top of the file")
+            own.layer.refuse(_SHARED_KEYS, "is shared by all servers: move it to the top of the file")
         stack, tools = [*shared, own.layer], [top.tools, own.tools]
         listings = [table.table("tools") for table in (file.top, file.top.table("servers").table(key))]
         globs = {listing.place(glob): glob for listing in listings for glob in listing.values}
@@ -66,7 +103,7 @@ def _targets(
 
 
 def _listed_targets(file: ConfigFile) -> dict[str, Target]:
-    marker, listing = recursion.marker_for(file.path), file.top.table("servers")
+    marker, listing = _marker_for(file.path), file.top.table("servers")
     targets: dict[str, Target] = {}
     for key, table in file.servers.items():
         if ("command" in table.values) == ("url" in table.values):
@@ -75,9 +112,100 @@ def _listed_targets(file: ConfigFile) -> dict[str, Target]:
             targets[key] = listed_remote(table)
             continue
         command = listed_command(file, key)
-        if recursion.runs_this_file(command, file.path):
+        if _runs_this_file(command, file.path):
             raise listing.error(key, "starts mcp-guard on this same file: remove that server")
         targets[key] = command._replace(env={**command.env, **marker})
     if not targets:
         raise ConfigError(f"{file.path} has no server to run: add one, or give `-- COMMAND` or --url")
     return targets
+
+
+def _marker_for(path: str) -> Mapping[str, str]:
+    """The variable that lets a guard below us see that it would run this file again, without end."""
+    ancestors, own = os.environ.get(MARKER, "").split(), fingerprint([os.path.realpath(path)])
+    if own in ancestors:
+        raise ConfigError(f"{path} has a server that starts mcp-guard on this same file: remove that server")
+    return {MARKER: " ".join([*ancestors, own])}
+
+
+def _runs_this_file(command: Command, path: str) -> bool:
+    """Whether the command plainly is `mcp-guard run --config PATH`, with no upstream of its own."""
+    line = read_guard_line(list(command.argv))
+    if not line or not line.separable or line.command or line.value("--url"):
+        return False
+    given = os.path.join(command.cwd or "", os.path.expanduser(line.value("--config") or ""))
+    return os.path.realpath(given) == os.path.realpath(path)
+
+
+def variable_name(key: str) -> str:
+    return PREFIX + key.upper()
+
+
+def _flag_layer(flags: Table) -> Table:
+    return Table({key: _valid(flags, key, value) for key, value in flags.values.items()}, flags.place)
+
+
+def _variable_layer() -> Table:
+    given = {}
+    for variable, value in os.environ.items():
+        if not variable.upper().startswith(PREFIX):
+            continue
+        key = variable[len(PREFIX) :].lower()
+        if variable == variable_name("hidden"):
+            raise ConfigError(f"{variable} cannot be a variable: it belongs {_HOMES[key]}")
+        if key in GENERAL_KEYS and variable == variable_name(key):
+            # An empty variable counts as unset, unless that would leave a door open.
+            if value or key == "auth_token":
+                given[key] = value
+        # One that is like none of ours is someone else's: Kubernetes makes MCP_GUARD_PORT for a service.
+        elif meant := nearest(key, GENERAL_KEYS, likeness=0.75):
+            raise ConfigError(f"{variable} is not a setting: did you mean {variable_name(meant)}?")
+    return _flag_layer(Table(given, variable_name))
+
+
+def _section(table: Table, keys: Collection[str]) -> _Section:
+    layer = _layer(table, keys)
+    return _Section(layer, {name: _layer(tool, TOOL_KEYS) for name, tool in table.tables("tools").items()})
+
+
+def _layer(table: Table, keys: Collection[str]) -> Table:
+    """Check a table's settings. One with an unset `${VAR}` becomes its error, raised if it is needed."""
+    values: dict[str, object] = {}
+    for key, value in table.values.items():
+        if key not in keys:
+            raise table.error(key, _why_not(key, value, keys))
+        if key in FIELDS:
+            try:
+                expanded = _expanded(value, table.place(key))
+            except ConfigError as unset:
+                values[key] = unset
+            else:
+                values[key] = _valid(table, key, expanded)
+    return Table(values, table.place)
+
+
+def _why_not(key: str, value: object, keys: Collection[str]) -> str:
+    if key in _HOMES:
+        return f"does not apply there: it belongs {_HOMES[key]}"
+    if meant := nearest(key, keys):
+        return f"is not a known key: did you mean {meant}?"
+    if isinstance(value, dict):
+        return 'is not a known table: a name with a dot in it needs quotes, as in [tools."files.read"]'
+    return f"is not a known key: use one of {', '.join(keys)}"
+
+
+def _expanded(value: object, place: str) -> object:
+    if isinstance(value, list):
+        return [_expanded(item, place) for item in value]
+    return expand(value, place) if isinstance(value, str) else value
+
+
+def _valid(table: Table, key: str, value: object) -> object:
+    try:
+        return getattr(Settings.model_validate({key: value}), FIELD_NAMES[key])
+    except ValidationError as error:
+        message = error.errors()[0]["msg"]
+    problem = message[max(message.find("should"), 0) :].partition(", unable")[0]
+    # As it was written, because a variable that it refers to may hold a secret.
+    shown = f", not {reprlib.repr(table.values[key])}" if FIELDS[key].repr else ""
+    raise table.error(key, problem + shown)

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import get_args
 from urllib.parse import urlsplit
 
-from mcp_guard.config.commands import COMMAND_KEYS, optional_text, refuse_keys, texts
 from mcp_guard.config.table import Table
-from mcp_guard.config.targets import Remote, Transport
+from mcp_guard.config.targets import COMMAND_KEYS, Remote, Transport
 from mcp_guard.errors import ConfigError
 
 
@@ -49,16 +48,16 @@ def checked_transport(text: str | None, place: str) -> Transport | None:
 
 def completed(remote: Remote, table: Table) -> Remote:
     """`remote` with the headers and transport of its table, which beat those of flags."""
-    refuse_keys(table, COMMAND_KEYS, "is for a server with a command, and this one has a URL")
+    table.refuse(COMMAND_KEYS, "is for a server with a command, and this one has a URL")
     own = [
-        checked_header(*header, table.place("headers")) for header in texts(table.table("headers")).items()
+        checked_header(*header, table.place("headers")) for header in table.table("headers").texts().items()
     ]
-    transport = checked_transport(optional_text(table, "transport"), table.place("transport"))
+    transport = checked_transport(table.text("transport"), table.place("transport"))
     return Remote(remote.url, last_of_each([*remote.headers.items(), *own]), transport or remote.transport)
 
 
 def listed_remote(table: Table) -> Remote:
-    return completed(Remote(checked_url(optional_text(table, "url") or "", table.place("url"))), table)
+    return completed(Remote(checked_url(table.text("url") or "", table.place("url"))), table)
 
 
 def last_of_each(headers: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -1,10 +1,20 @@
-"""Keys and values that know where the user wrote them, so that any error can say."""
+"""What the user wrote: keys and values that know their place, so that any error can name it.
 
+Text in a table may refer to a variable as `${VAR}`. Nothing here needs pydantic.
+"""
+
+import os
 import re
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from mcp_guard.errors import ConfigError
+
+PREFIX = "MCP_GUARD_"
+
+# `$${`, which is a literal `${`; `${VAR}` and `${VAR:-default}`; and a client's own, such as `${input:id}`.
+_REFERENCE = r"\$\$\{|\$\{(?P<name>[A-Za-z_]\w*)(?:(?::-(?P<default>[^{}]*))|(?P<foreign>:[\w.-]+))?\}"
 
 
 class Table(NamedTuple):
@@ -30,6 +40,67 @@ class Table(NamedTuple):
         outer = self.table(key)
         return {name: outer.table(name) for name in outer.values}
 
+    def text(self, key: str) -> str | None:
+        """The text under `key` with its variables filled in, or None if the key is absent."""
+        return as_text(self.values[key], self.place(key)) if key in self.values else None
+
+    def texts(self) -> dict[str, str]:
+        return {key: as_text(value, self.place(key)) for key, value in self.values.items()}
+
+    def refuse(self, keys: Sequence[str], reason: str) -> None:
+        """Raise an error for the first of `keys` that is present."""
+        for key in keys:
+            if key in self.values:
+                raise self.error(key, reason)
+
 
 def as_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else f'"{name}"'
+
+
+def as_text(value: object, place: str) -> str:
+    if isinstance(value, int):  # `PORT = 8080` and `DEBUG = true` are plain enough.
+        return str(value).lower()
+    if not isinstance(value, str):
+        raise ConfigError(f"{place} should be a string, in quotes")
+    if "\0" in value:
+        raise ConfigError(f"{place} should not hold a NUL character")
+    return expand(value, place)
+
+
+def expand(text: str, place: str) -> str:
+    """Fill in the variables that `text` refers to."""
+
+    def value_of(reference: re.Match[str]) -> str:
+        name, default = reference["name"], reference["default"]
+        if name is None:
+            return "${"
+        if reference["foreign"]:
+            raise ConfigError(f"{place} holds {reference[0]}, which only a client can fill in: use ${{VAR}}")
+        value = os.environ.get(name)
+        if default is not None:
+            return value or default
+        if value is None:
+            raise ConfigError(f"{place} needs the variable {name}: set it, or write ${{{name}:-default}}")
+        return value
+
+    return re.sub(_REFERENCE, value_of, text)
+
+
+def references(value: object) -> set[str]:
+    """The variables that a value refers to, at any depth."""
+    names, pending = set(), [value]
+    while pending:
+        match pending.pop():
+            case str(text):
+                names |= {found["name"] for found in re.finditer(_REFERENCE, text) if found["name"]}
+            case dict(table):
+                pending += table.values()
+            case list(items):
+                pending += items
+    return set(map(canonical, names))
+
+
+def canonical(variable: str) -> str:
+    """A variable's name as `os.environ` spells it."""
+    return variable.upper() if sys.platform == "win32" else variable

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_guard.config.recursion import MARKER
+from mcp_guard.config.load import MARKER
 from tests.config.reading import read, refusal, server
 from tests.support.wire_client import GUARD
 
