@@ -6,9 +6,8 @@ from codecs import BOM_UTF8
 from dataclasses import replace
 
 from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.output import show
 from mcp_guard.cli.parser import Parser
-from mcp_guard.cli.terminal import complain, counted, one_line, printable
+from mcp_guard.cli.terminal import complain, counted, one_line, printable, show
 from mcp_guard.cli.visit import Visit, run_visits
 from mcp_guard.clipping.results import CLIPPED_KEY
 from mcp_guard.config.model import Config

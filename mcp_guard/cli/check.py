@@ -9,9 +9,8 @@ from typing import IO
 import anyio
 
 from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.output import show, table
 from mcp_guard.cli.parser import Parser
-from mcp_guard.cli.terminal import counted, one_line, printable
+from mcp_guard.cli.terminal import counted, one_line, printable, show, table
 from mcp_guard.cli.visit import Visit, run_visits
 from mcp_guard.config.model import Config, Server
 from mcp_guard.config.targets import Remote

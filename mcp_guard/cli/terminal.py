@@ -1,6 +1,7 @@
-"""Other people's text on a terminal stays text."""
+"""Plain text for a terminal or a pipe. Other people's text stays text, and nothing is cut to fit."""
 
 import sys
+from collections.abc import Container, Iterable, Sequence
 
 _CONTROLS = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
 _ONE_LINE = {code: chr(code).encode("unicode_escape").decode() for code in _CONTROLS}
@@ -22,3 +23,31 @@ def complain(text: str) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def show(lines: Iterable[str]) -> None:
+    """Not `print`: under PYTHONUNBUFFERED that drops the rest of a write that was interrupted."""
+    stdout = sys.stdout
+    with open(
+        stdout.fileno(), "w", encoding=stdout.encoding, errors=stdout.errors, closefd=False
+    ) as buffered:
+        buffered.writelines(f"{line}\n" for line in lines)
+
+
+def table(rows: Sequence[Sequence[str]], *, right: Container[int] = ()) -> list[str]:
+    """One line a row. The columns numbered in `right` are aligned to the right."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def pad(cell: str, column: int) -> str:
+        gap = " " * (widths[column] - _width(cell))
+        return gap + cell if column in right else cell + gap
+
+    return ["  ".join(pad(cell, column) for column, cell in enumerate(row)).rstrip() for row in cells]
+
+
+def _width(text: str) -> int:
+    """In a terminal's cells: two for a wide character, none for an accent."""
+    from unicodedata import combining, east_asian_width  # `run` draws no table
+
+    return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)

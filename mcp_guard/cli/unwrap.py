@@ -1,7 +1,7 @@
 """`mcp-guard unwrap`: take the guard out of a client's config."""
 
-from mcp_guard.cli.client_configs import carry_out, make_parser
-from mcp_guard.clients.editing.outcome import Outcome, make_plan
+from mcp_guard.cli.wrap import carry_out, make_parser
+from mcp_guard.clients.editing.outcome import Decision, make_plan
 from mcp_guard.clients.entry import Entry
 from mcp_guard.clients.guard_line import read_guard_line
 from mcp_guard.clients.unwrapping import unwrapped
@@ -14,10 +14,10 @@ def main(argv: list[str]) -> int:
     return carry_out("unwrap", options, lambda file: make_plan(file, decide))
 
 
-def decide(entry: Entry) -> Outcome:
+def decide(entry: Entry) -> Decision:
     line = read_guard_line(entry.argv or [])
     if line is None:
-        return Outcome(entry, "not guarded")
+        return Decision(entry, "not guarded")
     # A store's URL may hold a password.
     settings = [
         flag if flag == "--store" else f"{flag} {value}".strip()
@@ -25,4 +25,4 @@ def decide(entry: Entry) -> Outcome:
         if flag not in _WRITTEN_BY_WRAP
     ]
     said = f"unwrapped, and its settings went too: {' '.join(settings)}" if settings else "unwrapped"
-    return Outcome(entry, said, unwrapped(entry, line))
+    return Decision(entry, said, unwrapped(entry, line))

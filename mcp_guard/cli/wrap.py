@@ -1,13 +1,28 @@
-"""`mcp-guard wrap`: put the guard before each server in a client's config."""
+"""`mcp-guard wrap`: put the guard before each server in a client's config.
 
-from collections.abc import Iterator
+`unwrap` shares its options, its choice of files, its report and its saving.
+"""
 
-from mcp_guard.cli.client_configs import carry_out, make_parser
+import argparse
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.terminal import complain, counted, one_line, printable
+from mcp_guard.clients.documents.text import read_text
+from mcp_guard.clients.editing.allowlists import lines_to_add
+from mcp_guard.clients.editing.diff import diff_lines
 from mcp_guard.clients.editing.launcher import chosen_launcher, installed_launcher, is_temporary
-from mcp_guard.clients.editing.locations import is_in_project
-from mcp_guard.clients.editing.outcome import Plan, make_plan
+from mcp_guard.clients.editing.outcome import Plan, make_plan, save
 from mcp_guard.clients.editing.wrapper import Wrapper
-from mcp_guard.clients.file import ClientFile
+from mcp_guard.clients.entry import CannotRewrite
+from mcp_guard.clients.file import ClientFile, parse
+from mcp_guard.clients.guard_line import read_guard_line
+from mcp_guard.clients.limits import client_key
+from mcp_guard.clients.table import CLIENTS, Client, find_files, is_in_project, patterns
+from mcp_guard.errors import ConfigError, suggestion
 
 
 def main(argv: list[str]) -> int:
@@ -37,3 +52,106 @@ def main(argv: list[str]) -> int:
             yield f"{launcher[0]} is in a cache that may be cleared. Install the guard, and {redo} that."
 
     return carry_out("wrap", options, plan_for, advice)
+
+
+def make_parser(verb: str, description: str) -> Parser:
+    parser = Parser(verb, description=f"{description}\nWith no FILE and no --client, list the configs found.")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="default: every file of --client")
+    parser.add_argument("--client", metavar="NAME", type=_client, help=", ".join(CLIENTS))
+    parser.add_argument("--dry-run", action="store_true", help="print the diff, with secrets masked")
+    return parser
+
+
+def carry_out(
+    verb: str,
+    options: argparse.Namespace,
+    plan_for: Callable[[ClientFile], Plan],
+    advice: Callable[[Plan], Iterable[str]] = lambda _: (),
+) -> int:
+    if options.file is None and options.client is None:
+        _list_configs(verb)
+        return 0
+    # Every file is read and edited in memory first, so a broken one stops all of them.
+    plans = [plan_for(parse(path, read_text(path), options.client)) for path in _paths(options)]
+    done = []
+    for plan in plans:
+        if plan.changes and not options.dry_run:
+            try:
+                save(plan.file.path, plan.file.document.text, plan.edited.text)
+            except OSError as error:
+                complain(f"cannot write {plan.file.path}: {error.strerror}")
+                continue
+        _report(plan, advice(plan))
+        if plan.changes and options.dry_run:
+            print(*(printable(line) for line in diff_lines(plan)), "", sep="\n")
+        done.append(plan)
+    print(_summary(verb, options, [plan for plan in done if plan.changes]))
+    return 0 if len(done) == len(plans) else 1
+
+
+def _client(name: str) -> Client:
+    key = client_key(name)
+    if key not in CLIENTS:
+        raise ConfigError(f"unknown client {name!r}: {suggestion(key, CLIENTS)}")
+    return CLIENTS[key]
+
+
+def _paths(options: argparse.Namespace) -> list[Path]:
+    if options.file is not None:
+        if options.file in CLIENTS and not os.path.isfile(options.file):
+            raise ConfigError(f"there is no file {options.file}: did you mean --client {options.file}?")
+        return [Path(os.path.expanduser(options.file))]
+    if paths := find_files(options.client):
+        return paths
+    tried = ", ".join(str(folder / glob) for folder, glob in patterns(options.client))
+    raise ConfigError(f"found no config of {options.client.title}: name the FILE (looked for {tried})")
+
+
+def _report(plan: Plan, advice: Iterable[str]) -> None:
+    client = plan.file.client
+    lines = [f"{plan.file.path} ({client.title})" if client.name else str(plan.file.path)]
+    if not plan.decisions:
+        lines.append(f"  no servers under `{client.sections[0][0]}`")
+    width = min(24, max((len(decision.entry.name) for decision in plan.decisions), default=0))
+    for decision in plan.decisions:
+        entry = decision.entry
+        lines.append(
+            f"  {entry.name:{width}}  {decision.said}" + (f" (in {entry.project})" if entry.project else "")
+        )
+        if decision.tool:
+            for place, line in lines_to_add(plan.file.document.value, entry, decision.tool):
+                lines.append(f"  {'':{width}}  `{place}` would hide the retrieval tool. Add to it: {line}")
+    lines += (f"  Note: {note}" for note in advice)
+    print(*map(one_line, lines), "", sep="\n")
+
+
+def _summary(verb: str, options: argparse.Namespace, changed: list[Plan]) -> str:
+    if not changed:
+        return "Nothing changed."
+    servers = counted(sum(len(plan.changes) for plan in changed), "server")
+    what = f"{servers} in {counted(len(changed), 'file')}"
+    if options.dry_run:
+        return f"Would {verb} {what}. Nothing was written."
+    title = (options.client or changed[0].file.client).title
+    return f"{verb.capitalize()}ped {what}. Restart {title} for this to take effect."
+
+
+def _list_configs(verb: str) -> None:
+    rows = [(client, path) for client in CLIENTS.values() for path in find_files(client)]
+    for client, path in rows:
+        print(one_line(f"{client.name:16}{path}  ({_census(path, client)})"))
+    if not rows:
+        print("Found no client's config, in this folder or in yours.")
+    print(f"\nNothing changed. Next: mcp-guard {verb} --client NAME, or mcp-guard {verb} FILE")
+
+
+def _census(path: Path, client: Client) -> str:
+    try:
+        entries = list(parse(path, read_text(path), client).entries())
+    except ConfigError as error:
+        return str(error).replace(str(path), "it", 1)
+    guarded = 0
+    for entry in entries:
+        with suppress(CannotRewrite):
+            guarded += read_guard_line(entry.argv or []) is not None
+    return f"{counted(len(entries), 'server')}, {guarded} guarded"

@@ -1,1 +1,1 @@
-"""What each client's config looks like, and what its entries mean. Nothing here writes a file."""
+"""All that is known of each client: its limits, its names for tools, its files, and how to edit them."""

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path, PurePath
 
-from mcp_guard.clients.documents.jsonc import JsonDocument
+from mcp_guard.clients.documents.formats import JsonDocument, TomlDocument
 from mcp_guard.clients.documents.layout import Document, KeyPath, Table
-from mcp_guard.clients.documents.toml import TomlDocument
 from mcp_guard.clients.entry import Entry
 from mcp_guard.clients.table import ANY_CLIENT, CLIENTS, Client
 from mcp_guard.errors import ConfigError

@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcp_guard.clients.documents.layout import Table
-from mcp_guard.clients.entry import ALLOWED_TOOLS_KEYS, CannotRewrite, Entry
+from mcp_guard.clients.entry import ALLOWED_TOOLS_KEYS, CannotRewrite, Entry, translate_variables
 from mcp_guard.clients.file import ClientFile, is_json, parse, table_at
 from mcp_guard.clients.guard_line import read_guard_line
 from mcp_guard.clients.tool_names import RETRIEVAL_PREFIX
 from mcp_guard.clients.unwrapping import unwrapped
-from mcp_guard.clients.variables import translate
 from mcp_guard.errors import ConfigError
 
 _DENIED_TOOLS_KEYS = ("disabled_tools", "disabledTools", "excludeTools")
@@ -76,7 +75,7 @@ def _table(entry: Entry, path: Path) -> Table | None:
         if isinstance(value, dict | list) or value is None:
             raise CannotRewrite("a list, a table or null stands where text belongs")
         text = json.dumps(value) if isinstance(value, bool) else str(value)
-        return translate(text, entry.client.variables, path)
+        return translate_variables(text, entry.client.variables, path)
 
     def all_ours(key: str) -> dict[str, str]:
         return {name: ours(value) for name, value in entry.mapping(key).items() if value is not None}

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mcp_guard.cli import wrap
-from mcp_guard.clients.editing.saving import save
+from mcp_guard.clients.editing.outcome import save
 from mcp_guard.errors import ConfigError
 from tests.clients.files import APPLICATIONS, REALISTIC, argv_of, install, servers_in, with_servers, write
 from tests.support.wire_client import GUARD

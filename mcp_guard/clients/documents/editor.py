@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from mcp_guard.clients.documents.layout import Document, KeyPath, Node, Span, Table, end_of
+from mcp_guard.clients.documents.layout import Document, KeyPath, Node, Table, TextSpan, end_of
 
 _SPACE = re.compile(r"\s*")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
@@ -40,7 +40,7 @@ class _Editor:
         self._document = document
         self._text = document.text
         self._newline = "\r\n" if "\r\n" in document.text else "\n"
-        self._splices: list[tuple[Span, str]] = []
+        self._splices: list[tuple[TextSpan, str]] = []
         self._spellings: dict[str, str] = {}
 
     def change(self, node: Node, old: Table, new: Table) -> None:
@@ -101,7 +101,7 @@ class _Editor:
         else:
             self._splices.append((node.value, self._spell(new)))
 
-    def _prepend(self, array: Span, values: list[object]) -> None:
+    def _prepend(self, array: TextSpan, values: list[object]) -> None:
         text = ", ".join(map(self._spell, values))
         first = self._document.skip_gap(array.start + 1)
         if self._text[first] == "]":
@@ -109,7 +109,7 @@ class _Editor:
         else:
             self._insert(first, f"{text},{self._line_break_before(first) or ' '}")
 
-    def _drop(self, array: Span, count: int) -> None:
+    def _drop(self, array: TextSpan, count: int) -> None:
         items = self._document.items(array)
         for item in items[:count]:
             self._cut_member(item)
@@ -149,13 +149,13 @@ class _Editor:
             self._cut(comma, comma + 1)
             self._cut_space_before(min(span for span in leaving if span.start > comma).start, comma + 1)
 
-    def _cut_member(self, member: Span) -> None:
+    def _cut_member(self, member: TextSpan) -> None:
         """With its comma and the space after that. Comments stay."""
         self._cut(*member)
         if (comma := self._document.comma_after(member.end)) is not None:
             self._cut(comma, end_of(_SPACE, self._text, comma + 1))
 
-    def _cut_line(self, statement: Span) -> None:
+    def _cut_line(self, statement: TextSpan) -> None:
         rest = self._text[statement.end : end_of(_REST_OF_LINE, self._text, statement.end)]
         line_break = "" if rest.strip() else self._line_break_before(statement.start)
         self._cut(statement.start - len(line_break), statement.end)
@@ -165,10 +165,10 @@ class _Editor:
             self._cut(start, end)
 
     def _cut(self, start: int, end: int) -> None:
-        self._splices.append((Span(start, end), ""))
+        self._splices.append((TextSpan(start, end), ""))
 
     def _insert(self, at: int, text: str) -> None:
-        self._splices.append((Span(at, at), text))
+        self._splices.append((TextSpan(at, at), text))
 
     def _line_break_before(self, end: int) -> str:
         """The line end and the indent, if nothing else stands before this place on its line."""

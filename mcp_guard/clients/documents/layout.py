@@ -14,7 +14,7 @@ Table = dict[str, Any]
 KeyPath = tuple[str, ...]
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     start: int
     end: int
 
@@ -23,11 +23,11 @@ class Span(NamedTuple):
 class Node:
     """One key of a table."""
 
-    keys: list[Span] = field(default_factory=list)
+    keys: list[TextSpan] = field(default_factory=list)
     """Each place where it is spelled: TOML repeats a table's key in headers and dotted keys."""
-    statements: list[Span] = field(default_factory=list)
+    statements: list[TextSpan] = field(default_factory=list)
     """The pairs and headers that define it."""
-    value: Span | None = None
+    value: TextSpan | None = None
     """None for a table that headers or dotted keys define."""
     in_braces: bool = False
     children: dict[str, "Node"] | None = None
@@ -80,19 +80,19 @@ class Document(ABC):
                 at = self._next_member(self.read_pair(at, table, in_braces=True).end)
         return table.children
 
-    def items(self, array: Span) -> list[Span]:
+    def items(self, array: TextSpan) -> list[TextSpan]:
         items = []
         at = self.skip_gap(array.start + 1)
         while self.text[at] != "]":
-            items.append(Span(at, self.value_end(at)))
+            items.append(TextSpan(at, self.value_end(at)))
             at = self._next_member(items[-1].end)
         return items
 
-    def read_pair(self, start: int, table: Node, *, in_braces: bool) -> Span:
+    def read_pair(self, start: int, table: Node, *, in_braces: bool) -> TextSpan:
         nodes, assign = self.read_key(start, table)
         value_start = self.skip_gap(assign + 1)
-        value = nodes[-1].value = Span(value_start, self.value_end(value_start))
-        pair = Span(start, value.end)
+        value = nodes[-1].value = TextSpan(value_start, self.value_end(value_start))
+        pair = TextSpan(start, value.end)
         for node in nodes:
             node.statements.append(pair)
             node.in_braces = in_braces
@@ -102,7 +102,7 @@ class Document(ABC):
         """The node for each part of a dotted key, and where the next token starts."""
         nodes = []
         while True:
-            key = Span(at, end_of(self.TOKEN, self.text, at))
+            key = TextSpan(at, end_of(self.TOKEN, self.text, at))
             name = self.decode(self.text[key.start : key.end])
             siblings = self.children(table)
             if name not in siblings or siblings[name].value:  # of JSON's repeated keys, the last counts

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mcp_guard.clients.documents.layout import Document, KeyPath, Span
-from mcp_guard.clients.editing.outcome import Outcome, Plan
+from mcp_guard.clients.documents.layout import Document, KeyPath, TextSpan
+from mcp_guard.clients.editing.outcome import Decision, Plan
 from mcp_guard.clients.editing.secrets import harmless_words, is_plain_url
 from mcp_guard.clients.entry import Entry
 from mcp_guard.clients.guard_line import read_guard_line
@@ -22,17 +22,17 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 def diff_lines(plan: Plan) -> Iterator[str]:
     yield f"--- {plan.file.path}"
     yield f"+++ {plan.file.path}"
-    for outcome in plan.changes:
-        path, shown = outcome.entry.path, _harmless(outcome)
+    for decision in plan.changes:
+        path, shown = decision.entry.path, _harmless(decision)
         before, after = (_masked(document, path, shown) for document in (plan.file.document, plan.edited))
         yield f"@@ {'.'.join(path)} @@"
         # One hunk, without the three lines of its own header.
         yield from list(difflib.unified_diff(before, after, n=len(before) + len(after), lineterm=""))[3:]
 
 
-def _harmless(outcome: Outcome) -> set[str]:
+def _harmless(decision: Decision) -> set[str]:
     shown, secret = {"true", "false", "null"}, set[str]()
-    for entry in (outcome.entry, replace(outcome.entry, table=outcome.table or {})):
+    for entry in (decision.entry, replace(decision.entry, table=decision.table or {})):
         shown.update(_harmless_in(entry))
         for key in (entry.client.env_key, entry.client.headers_key):
             if isinstance(values := entry.launch.get(key), dict):
@@ -66,12 +66,12 @@ def _masked(document: Document, path: KeyPath, shown: set[str]) -> list[str]:
     return lines
 
 
-def _regions(document: Document, statements: list[Span]) -> list[Span]:
+def _regions(document: Document, statements: list[TextSpan]) -> list[TextSpan]:
     """In TOML, other tables may stand between the parts of an entry."""
     regions = statements[:1]
     for statement in statements[1:]:
         if document.skip_gap(regions[-1].end) == statement.start:
-            regions[-1] = Span(regions[-1].start, statement.end)
+            regions[-1] = TextSpan(regions[-1].start, statement.end)
         else:
             regions.append(statement)
     return regions

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mcp_guard.clients.editing.outcome import Outcome
+from mcp_guard.clients.editing.outcome import Decision
 from mcp_guard.clients.editing.remote import check_convertible, converted
 from mcp_guard.clients.entry import CannotRewrite, Entry
 from mcp_guard.clients.guard_line import GuardLine, read_guard_line
@@ -33,10 +33,10 @@ class Wrapper:
         if check is None or not check.separable or check.launcher != launcher:
             raise ConfigError("--command must start the guard on this machine, and end in `mcp-guard`")
 
-    def decide(self, entry: Entry) -> Outcome:
+    def decide(self, entry: Entry) -> Decision:
         argv = entry.argv
         if argv and (line := read_guard_line(argv)):
-            return Outcome(entry, self._already_guarded(line), tool=_retrieval_tool(line))
+            return Decision(entry, self._already_guarded(line), tool=_retrieval_tool(line))
         if argv:
             _check_startable(entry, argv[0])
         elif entry.url:
@@ -49,7 +49,7 @@ class Wrapper:
         run = [*self._run, "--name", name]
         table = entry.with_argv([*run, "--", *argv]) if argv else converted(entry, run)
         said = "wrapped" if name == entry.name else f"wrapped, with --name {name}"
-        return Outcome(entry, said, table, retrieval_tool_name(name))
+        return Decision(entry, said, table, retrieval_tool_name(name))
 
     def _distinct_name(self, server: str) -> str:
         name = base = _UNSAFE_IN_NAME.sub("-", server).strip("-") or "server"

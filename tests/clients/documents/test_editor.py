@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_guard.clients.documents.editor import edit
-from mcp_guard.clients.documents.jsonc import JsonDocument
-from mcp_guard.clients.documents.toml import TomlDocument
+from mcp_guard.clients.documents.formats import JsonDocument, TomlDocument
 
 TEXT = st.text("ab ,:=\"'\\/*#[]{}\n\x7fé", max_size=6)
 VALUES = st.recursive(
