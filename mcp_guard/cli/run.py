@@ -8,11 +8,11 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from mcp_guard import system
 from mcp_guard.cli.early import command_to_start
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import complain
 from mcp_guard.errors import ConfigError
+from mcp_guard.system import processes
 
 _USAGE = "%(prog)s [--listen [HOST:]PORT] [SETTINGS] (-- COMMAND [ARG...] | --url URL | --config FILE)"
 
@@ -23,7 +23,7 @@ def main(argv: list[str]) -> int:
         return _run(argv, started)
     except ConfigError as error:
         if started is not None:
-            system.signal_groups({started.pid}, "SIGKILL")
+            processes.signal_groups({started.pid}, "SIGKILL")
             started.wait()
         own_arguments = argv[: argv.index("--")] if "--" in argv else argv
         if sys.stdin.isatty() or any(argument.partition("=")[0] == "--listen" for argument in own_arguments):
@@ -39,7 +39,7 @@ def main(argv: list[str]) -> int:
 def _head_start(argv: list[str]) -> "subprocess.Popen[bytes] | None":
     if sys.platform != "win32" and (command := command_to_start(argv)) is not None:
         with suppress(OSError, ValueError):  # the relay will try again, and say why it fails
-            return system.spawn(command)
+            return processes.spawn(command)
     return None
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import anyio
 
-from mcp_guard import system
+from mcp_guard.system import descriptors, processes
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ class _StderrHandler(logging.Handler):
             line = line.encode("unicode_escape").decode()
         try:
             # A client that never reads our stderr must not stop the calls.
-            if not system.would_block(sys.stderr.fileno()):
+            if not descriptors.would_block(sys.stderr.fileno()):
                 sys.stderr.write(f"mcp-guard: {line}\n")
         except (OSError, ValueError):
             pass
@@ -34,14 +34,13 @@ def run(main: Callable[[], Awaitable[T]]) -> T:
     logger.handlers, logger.propagate = [_StderrHandler()], False
     logger.setLevel(logging.INFO)
     sys.setswitchinterval(_SWITCH_SECONDS)
-    system.reuse_large_buffers()
     return anyio.run(main, backend_options={"use_uvloop": sys.platform != "win32"})
 
 
 @asynccontextmanager
 async def stop_signals(on_signal: Callable[[], None]) -> AsyncIterator[None]:
     """While the block runs, SIGTERM, SIGINT and SIGHUP call `on_signal` and do nothing else."""
-    with anyio.open_signal_receiver(*system.STOP_SIGNALS) as signals:
+    with anyio.open_signal_receiver(*processes.STOP_SIGNALS) as signals:
 
         async def watch() -> None:
             async for _ in signals:

@@ -10,8 +10,8 @@ from typing import IO
 
 import anyio
 
-from mcp_guard import system
 from mcp_guard.config.targets import Command
+from mcp_guard.system import processes
 from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.pipe import PipeEndpoint
 from mcp_guard.transports.streams import stream_endpoint
@@ -35,7 +35,7 @@ async def open_child(
             yield endpoint
         return
     try:
-        child = _Child(started or system.spawn(command, stderr), limit)
+        child = _Child(started or processes.spawn(command, stderr), limit)
     except (OSError, ValueError) as error:
         raise _cannot_start(command, error) from None
     try:
@@ -71,7 +71,7 @@ class _Child:
         self._exited.set()
 
     async def stop(self) -> None:
-        groups = system.process_groups(self._process.pid)
+        groups = processes.process_groups(self._process.pid)
         self.pipe.inbox.close(Closed("the server was stopped"))  # what it still writes is read and dropped
         with anyio.move_on_after(GRACE_SECONDS / 4):
             if not self._exited.is_set():
@@ -80,11 +80,11 @@ class _Child:
         self._stdin.close()
         with anyio.move_on_after(GRACE_SECONDS):
             await self._exited.wait()
-        groups = system.signal_groups(groups, "SIGTERM")
+        groups = processes.signal_groups(groups, "SIGTERM")
         with anyio.move_on_after(GRACE_SECONDS):
-            while groups := system.signal_groups(groups, None):  # noqa: ASYNC110 - no event tells this
+            while groups := processes.signal_groups(groups, None):  # noqa: ASYNC110 - no event tells this
                 await anyio.sleep(_POLL_SECONDS)
-        system.signal_groups(groups, "SIGKILL")
+        processes.signal_groups(groups, "SIGKILL")
         self.pipe.detach()
         self._stdout.close()
 

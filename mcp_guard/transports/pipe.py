@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import anyio
 
-from mcp_guard import system
+from mcp_guard.system import descriptors
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
 from mcp_guard.transports.memory import Mailbox
 from mcp_guard.transports.waiting import Wakeup
@@ -43,8 +43,8 @@ class PipeEndpoint:
         self._unsent_bytes = 0
         self._sent = Wakeup()
         self._paused = self._at_eof = self._broken = self._widened = False
-        system.set_blocking(reader, False)
-        system.set_blocking(writer, False)
+        descriptors.set_blocking(reader, False)
+        descriptors.set_blocking(writer, False)
         self._loop.add_reader(reader, self._read)
 
     async def receive(self) -> Received:
@@ -62,7 +62,7 @@ class PipeEndpoint:
         if len(line) < _PIPE_BYTES:
             self._unsent.append(memoryview(line + b"\n"))
         else:
-            system.widen_pipe(self._writer)
+            descriptors.widen_pipe(self._writer)
             self._unsent += (memoryview(line), memoryview(b"\n"))
         if was_idle and not self._write():
             self._loop.add_writer(self._writer, self._write_when_ready)
@@ -108,7 +108,7 @@ class PipeEndpoint:
             chunk = b""
         if len(chunk) > _PIPE_BYTES // 2 and not self._widened:
             self._widened = True
-            system.widen_pipe(self._reader)
+            descriptors.widen_pipe(self._reader)
         # A large buffer is slow to allocate, so it is only asked for in the midst of a large message.
         self._read_bytes = _PIPE_BYTES if chunk.endswith(b"\n") else _LARGE_READ_BYTES
         for received in self._lines.feed(chunk) if chunk else self._lines.finish():

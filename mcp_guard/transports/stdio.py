@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import anyio
 import anyio.to_thread
 
-from mcp_guard import system
+from mcp_guard.system import descriptors
 from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.pipe import PipeEndpoint
 from mcp_guard.transports.streams import stream_endpoint
@@ -27,8 +27,8 @@ async def open_stdio(limit: int, on_hang_up: Callable[[], None]) -> AsyncIterato
 
     Leaving raises Closed if the client did not read all that was sent.
     """
-    when_done(lambda: system.wait_for_hang_up(_STDOUT), on_hang_up)
-    if not (system.can_poll(_STDIN) and system.can_poll(_STDOUT)):
+    when_done(lambda: descriptors.wait_for_hang_up(_STDOUT), on_hang_up)
+    if not (descriptors.can_poll(_STDIN) and descriptors.can_poll(_STDOUT)):
         async with stream_endpoint(_read_in_thread, _write_in_thread, limit) as endpoint:
             yield endpoint
         return
@@ -43,7 +43,7 @@ async def open_stdio(limit: int, on_hang_up: Callable[[], None]) -> AsyncIterato
     # A server that does not read keeps us from reading up to the end of stdin, but not from leaving.
     loop = asyncio.get_running_loop()
     when_done(
-        lambda: system.wait_for_hang_up(_STDIN, reading=True),
+        lambda: descriptors.wait_for_hang_up(_STDIN, reading=True),
         lambda: loop.call_later(_LAST_BACKLOG_SECONDS, leave),
     )
     try:
@@ -52,8 +52,8 @@ async def open_stdio(limit: int, on_hang_up: Callable[[], None]) -> AsyncIterato
             raise Closed("the client stopped reading, so its last answers are incomplete")
     finally:
         pipe.detach()
-        system.set_blocking(_STDIN, True)
-        system.set_blocking(_STDOUT, True)
+        descriptors.set_blocking(_STDIN, True)
+        descriptors.set_blocking(_STDOUT, True)
 
 
 async def _read_in_thread() -> bytes:

@@ -17,7 +17,7 @@ import jq
 from mcp_guard.retrieval.errors import RetrievalError
 from mcp_guard.retrieval.readers.part import Part
 from mcp_guard.retrieval.readers.ranges import Page, find_start, read_range
-from mcp_guard.system import die_with_parent, limit_resources
+from mcp_guard.system.processes import die_with_parent, limit_resources
 
 _ERROR_CHARACTERS = 200
 _PLACE = re.compile(r" at <top-level>, line \d+(, column \d+)?:?$")
