@@ -11,11 +11,9 @@ from mcp_guard.config.model import Config
 from mcp_guard.config.settings import Settings
 from mcp_guard.runtime.assembly import open_service
 from mcp_guard.runtime.loop import stop_signals
-from mcp_guard.transports.endpoint import Closed, Endpoint
+from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint
 from mcp_guard.transports.stdio import open_stdio
 from mcp_guard.wire.message import INTERNAL_ERROR, Message, elements, error_response
-
-_STOP_SECONDS = 3.0
 
 
 async def serve_stdio(config: Config, started: "subprocess.Popen[bytes] | None") -> bool:
@@ -47,7 +45,7 @@ async def _until_stopped(serve: Callable[[Endpoint], Awaitable[bool]], limit: in
 
     def stop() -> None:
         serving.cancel()
-        leaving.deadline = min(leaving.deadline, anyio.current_time() + _STOP_SECONDS)
+        leaving.deadline = min(leaving.deadline, anyio.current_time() + SHUTDOWN.last_read)
 
     async with stop_signals(stop):
         try:

@@ -12,13 +12,11 @@ import anyio
 
 from mcp_guard.config.targets import Command
 from mcp_guard.system import processes
-from mcp_guard.transports.endpoint import Closed, Endpoint
+from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint
 from mcp_guard.transports.pipe import PipeEndpoint
 from mcp_guard.transports.streams import stream_endpoint
 from mcp_guard.transports.waiting import when_done
 
-GRACE_SECONDS = 1.0
-"""How long a server gets after its stdin closes, and again after SIGTERM."""
 _POLL_SECONDS = 0.01
 
 
@@ -63,7 +61,7 @@ class _Child:
     def _on_pipe_end(self) -> None:
         # The exit status, which says more, nearly always follows at once.
         closed = Closed("the server closed its stdin or stdout")
-        asyncio.get_running_loop().call_later(GRACE_SECONDS / 2, self.pipe.inbox.close, closed)
+        asyncio.get_running_loop().call_later(SHUTDOWN.grace / 2, self.pipe.inbox.close, closed)
 
     def _on_exit(self) -> None:
         self.pipe.read_what_is_left()
@@ -73,15 +71,15 @@ class _Child:
     async def stop(self) -> None:
         groups = processes.process_groups(self._process.pid)
         self.pipe.inbox.close(Closed("the server was stopped"))  # what it still writes is read and dropped
-        with anyio.move_on_after(GRACE_SECONDS / 4):
+        with anyio.move_on_after(SHUTDOWN.grace / 4):
             if not self._exited.is_set():
-                await self.pipe.flush(GRACE_SECONDS)
+                await self.pipe.flush(SHUTDOWN.grace)
         self.pipe.stop_writing()
         self._stdin.close()
-        with anyio.move_on_after(GRACE_SECONDS):
+        with anyio.move_on_after(SHUTDOWN.grace):
             await self._exited.wait()
         groups = processes.signal_groups(groups, "SIGTERM")
-        with anyio.move_on_after(GRACE_SECONDS):
+        with anyio.move_on_after(SHUTDOWN.grace):
             while groups := processes.signal_groups(groups, None):  # noqa: ASYNC110 - no event tells this
                 await anyio.sleep(_POLL_SECONDS)
         processes.signal_groups(groups, "SIGKILL")
@@ -126,7 +124,7 @@ async def _open_on_windows(command: Command, limit: int, stderr: IO[bytes] | Non
             yield endpoint
     finally:
         with anyio.CancelScope(shield=True):
-            with anyio.move_on_after(GRACE_SECONDS):
+            with anyio.move_on_after(SHUTDOWN.grace):
                 await stdin.aclose()
                 await process.wait()
             await utilities.terminate_windows_process_tree(process)

@@ -1,4 +1,4 @@
-"""The one interface that every transport has, on either side of the guard."""
+"""What every transport has in common, on either side of the guard: its interface, and its time to end."""
 
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager
@@ -34,3 +34,36 @@ class Endpoint(Protocol):
 
 Connect = Callable[[], AbstractAsyncContextManager[Endpoint]]
 """Opens a connection to an upstream, anew on each call. Entering it may raise Closed."""
+
+
+class ShutdownBudget:
+    """The time that a connection has to end once its client has left, and each step's share of it.
+
+    The steps come in this order: `answers`, `grace` twice for the upstream, and `last_read`.
+    """
+
+    seconds = 10.0
+
+    @property
+    def answers(self) -> float:
+        """How long requests may still wait for their answers."""
+        return self.seconds * 0.5
+
+    @property
+    def grace(self) -> float:
+        """How long a peer has to act on being told to stop, as by a closed stdin or SIGTERM."""
+        return self.seconds * 0.1
+
+    @property
+    def last_read(self) -> float:
+        """How long the client may leave its last answers unread."""
+        return self.seconds * 0.3
+
+    @property
+    def relay(self) -> float:
+        """How long a relay has to end by itself. One whose server does not read never would."""
+        return self.seconds - self.last_read
+
+
+SHUTDOWN = ShutdownBudget()
+"""Read a share when the wait begins, so that a test can shorten them all through `seconds`."""

@@ -9,14 +9,11 @@ import anyio
 import anyio.to_thread
 
 from mcp_guard.system import descriptors
-from mcp_guard.transports.endpoint import Closed, Endpoint
+from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint
 from mcp_guard.transports.pipe import PipeEndpoint
 from mcp_guard.transports.streams import stream_endpoint
 from mcp_guard.transports.waiting import when_done
 
-LAST_READ_SECONDS = 4.0
-"""How long a client that has closed stdin may leave its last answers unread."""
-_LAST_BACKLOG_SECONDS = 6.0
 _STDIN, _STDOUT = 0, 1
 _STDIN_CLOSED = "the client closed stdin"
 
@@ -44,11 +41,11 @@ async def open_stdio(limit: int, on_hang_up: Callable[[], None]) -> AsyncIterato
     loop = asyncio.get_running_loop()
     when_done(
         lambda: descriptors.wait_for_hang_up(_STDIN, reading=True),
-        lambda: loop.call_later(_LAST_BACKLOG_SECONDS, leave),
+        lambda: loop.call_later(SHUTDOWN.relay, leave),
     )
     try:
         yield pipe
-        if not await pipe.flush(LAST_READ_SECONDS):
+        if not await pipe.flush(SHUTDOWN.last_read):
             raise Closed("the client stopped reading, so its last answers are incomplete")
     finally:
         pipe.detach()
