@@ -65,11 +65,11 @@ def compact_bytes(value):
 
 
 def check_clipped(result, cap=CAP):
-    """Both views fit and the last block is the notice, which this gives."""
+    """Both views fit and the first block is the notice, which this gives."""
     assert text_bytes(result) <= cap
     assert compact_bytes(result.get("structuredContent")) <= cap
     assert "mcp-guard/clipped" in result["_meta"]
-    notice = texts(result)[-1]
+    notice = texts(result)[0]
     assert MARK.match(notice)
     return notice
 

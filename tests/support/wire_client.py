@@ -114,3 +114,8 @@ def texts(result):
 
 def text_bytes(result):
     return sum(len(text.encode()) for text in texts(result))
+
+
+def prefix_shown(result):
+    """What a clipped result shows up to its first cut. The notice stands before it."""
+    return texts(result)[1].partition("[mcp-guard: ")[0]
