@@ -1,10 +1,12 @@
 """The arguments of one call, checked. Models quote numbers, and fill unused arguments with null or ""."""
 
 import re
+import sys
 from typing import NamedTuple
 
 from mcp_guard.retrieval.errors import RetrievalError
 from mcp_guard.wire import codec
+from mcp_guard.wire.text import Path, read_jq_path
 
 DEFAULT_LIMIT = 16_384
 
@@ -15,33 +17,44 @@ class Query(NamedTuple):
     id: str
     offset: int | None
     line: int | None
+    end_line: int | None
     limit: int
     grep: str | None
     context: int
     jq: str | None
     part: str | int | None
+    path: Path = ()
+    """The place of a string inside the part's JSON, where that string is what is read."""
+
+
+_ARGUMENTS = Query._fields[:-1]
 
 
 def parse_query(arguments: bytes) -> Query:
     given = _given(arguments)
-    if unknown := given.keys() - Query._fields:
-        raise RetrievalError(f'There is no argument "{min(unknown)[:40]}". Use: {", ".join(Query._fields)}.')
+    if unknown := given.keys() - _ARGUMENTS:
+        raise RetrievalError(f'There is no argument "{min(unknown)[:40]}". Use: {", ".join(_ARGUMENTS)}.')
+    part, path = _part(given)
     query = Query(
         id=(_string(given, "id") or "").strip(),
         offset=_number(given, "offset"),
         line=_number(given, "line"),
-        limit=_number(given, "limit", least=1) or DEFAULT_LIMIT,
+        end_line=_number(given, "end_line"),
+        # Who names both ends wants all that lies between them.
+        limit=_number(given, "limit", least=1) or (sys.maxsize if "end_line" in given else DEFAULT_LIMIT),
         grep=_string(given, "grep"),
         context=_number(given, "context", least=0) or 0,
         jq=_string(given, "jq"),
-        part=_part(given),
+        part=part,
+        path=path,
     )
     if not query.id:
         raise RetrievalError('"id" is missing. Copy it from the notice of the clipped result.')
     if query.offset is not None and query.line is not None:
         raise RetrievalError('Give "offset" or "line", not both.')
-    if query.line == 0:
-        raise RetrievalError('"line" counts from 1, or from -1 for the last line.')
+    for name, number in (("line", query.line), ("end_line", query.end_line)):
+        if number == 0:
+            raise RetrievalError(f'"{name}" counts from 1, or from -1 for the last line.')
     if query.grep and query.jq:
         raise RetrievalError('Give "grep" or "jq", not both. To search within jq, use select(test("...")).')
     if query.context and not query.grep:
@@ -79,12 +92,14 @@ def _number(given: dict[str, object], name: str, least: int | None = None) -> in
     return int(found[1])
 
 
-def _part(given: dict[str, object]) -> str | int | None:
-    if "part" not in given:
-        return None
-    name = str(given["part"]).strip().lower()
-    if name in ("text", "structured"):
-        return name
-    if found := _WHOLE_NUMBER.fullmatch(name):
-        return int(found[1])
-    raise RetrievalError('"part" must be "text", "structured" or the number of a block.')
+def _part(given: dict[str, object]) -> tuple[str | int | None, Path]:
+    text = str(given.get("part", "")).strip()
+    if found := _WHOLE_NUMBER.fullmatch(text):
+        return int(found[1]), ()
+    name, dot, rest = text.partition(".")
+    name, path = name.lower(), read_jq_path(dot + rest)
+    if path is not None and (name in ("", "text", "structured") or _WHOLE_NUMBER.fullmatch(name)):
+        return int(name) if name[-1:].isdigit() else name or None, path
+    raise RetrievalError(
+        '"part" must be "text", "structured", the number of a block, or a path such as ".stdout".'
+    )

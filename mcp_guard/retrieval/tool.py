@@ -1,34 +1,50 @@
 """The retrieval tool: its entry in tools/list, and the answer to one call."""
 
 from functools import partial
+from typing import NamedTuple
 
+from mcp_guard.clients.limits import NO_LIMITS, ClientLimits
 from mcp_guard.retrieval.errors import GONE, RetrievalError
 from mcp_guard.retrieval.query import DEFAULT_LIMIT, Query, parse_query
-from mcp_guard.retrieval.readers.choice import choose_part, parts_for_jq
-from mcp_guard.retrieval.readers.ranges import Page, find_start, read_range
+from mcp_guard.retrieval.readers.choice import choose_part, follow_path, parts_for_jq
+from mcp_guard.retrieval.readers.ranges import Page, find_range, read_page
 from mcp_guard.retrieval.stores.layout import Record
 from mcp_guard.retrieval.stores.store import Store, is_id
 from mcp_guard.wire.text import utf8_floor
 
 _STATUS_BYTES = 256
 """Kept free under the cap for a reply's last line."""
+_UNDER_THE_LIMIT = 0.95
+"""A page that its client would cut is read again, this much shorter than should just fit."""
 
 _DESCRIPTION = (
-    "Read any part of a tool result that mcp-guard clipped, by the id in its notice, without running the "
-    "tool again. Search it with grep, query JSON with jq, or read on from an offset or a line. "
-    "Prefer grep or jq to reading it all."
+    "Read any part of a tool result that mcp-guard clipped, without running the tool again. "
+    "Prefer grep, jq or a range of lines to reading it all."
 )
 # One plain type each, as the strict modes of model APIs refuse unions.
 _ARGUMENTS = {
     "id": ("string", "From the notice"),
-    "offset": ("integer", "Byte to start at; negative counts from the end"),
+    "offset": ("integer", "Byte to start at"),
     "line": ("integer", "Line to start at, in place of offset; -1 is the last"),
+    "end_line": ("integer", "Last line to show"),
     "limit": ("integer", f"Most bytes to return (default {DEFAULT_LIMIT})"),
-    "grep": ("string", "RE2 regular expression; (?i) ignores case"),
-    "context": ("integer", "Lines around each grep match"),
-    "jq": ("string", "jq filter, run on each JSON value; [inputs] gathers JSON Lines"),
-    "part": ("string", '"text", "structured" or a block number; usually left out'),
+    "grep": ("string", "RE2 regex; (?i) ignores case"),
+    "context": ("integer", "Lines around each match"),
+    "jq": (
+        "string",
+        "jq filter. A table is a list of objects, other text a list of lines; [inputs] gathers JSON Lines",
+    ),
+    "part": ("string", "Usually left out: text, structured, a block number, or a string's path (.stdout)"),
 }
+
+
+class Answer(NamedTuple):
+    result: dict[str, object]
+    id: str = ""
+    source: str = ""
+    """What was read, as the reply names it: `text`, `structured`, `block 2`, `.stdout`, `jq on text`."""
+    page: Page | None = None
+    """None if the call failed."""
 
 
 def definition(name: str) -> dict[str, object]:
@@ -41,8 +57,10 @@ def definition(name: str) -> dict[str, object]:
     }
 
 
-def read(store: Store, scope: str, arguments: bytes, default_cap: int) -> dict[str, object]:
-    """The result of one call. It blocks, but never holds the GIL for long."""
+def answer(
+    store: Store, scope: str, arguments: bytes, default_cap: int, client: ClientLimits = NO_LIMITS
+) -> Answer:
+    """Answer one call. It blocks, but never holds the GIL for long."""
     cap = default_cap
     try:
         query = parse_query(arguments)
@@ -50,22 +68,39 @@ def read(store: Store, scope: str, arguments: bytes, default_cap: int) -> dict[s
             raise RetrievalError(GONE)
         record = Record(partial(store.fetch, scope + query.id))
         cap = record.max_reply_bytes
-        query = query._replace(limit=min(query.limit, cap - _STATUS_BYTES))
-        source, page = _read_one_version(record, query)
-    except RetrievalError as refusal:
-        return _error(str(refusal), cap)
+        limit = min(query.limit, cap - _STATUS_BYTES)
+        while True:
+            source, page = _read_one_version(record, query._replace(limit=limit))
+            texts = _texts(source, page, query, client)
+            load = client.load([text.encode() for text in texts])
+            if load <= 1:
+                break
+            limit = int(min(limit, len(page.data.encode())) / load * _UNDER_THE_LIMIT)
+    except RetrievalError as error:
+        return Answer(_error(str(error), cap))
     except OSError as error:
-        return _error(
-            f"The store cannot be read right now ({error}). Try again shortly. "
-            "Do not repeat a state-changing action just to see its output.",
-            cap,
+        return Answer(
+            _error(
+                f"The store cannot be read right now ({error}). Try again shortly. "
+                "Do not repeat a state-changing action just to see its output.",
+                cap,
+            )
         )
-    # Model APIs refuse an empty text block.
-    texts = [text for text in (page.data, _status(source, page, query)) if text]
-    return {
+    result: dict[str, object] = {
         "content": [{"type": "text", "text": text} for text in texts],
         "_meta": {"mcp-guard/page": {"next_offset": page.next_offset, "total_bytes": page.total_bytes}},
     }
+    return Answer(result, query.id, source, page)
+
+
+def read(store: Store, scope: str, arguments: bytes, default_cap: int) -> dict[str, object]:
+    return answer(store, scope, arguments, default_cap).result
+
+
+def _texts(source: str, page: Page, query: Query, client: ClientLimits) -> list[str]:
+    """The data, and then the status line. Model APIs refuse an empty text block."""
+    texts = [text for text in (page.data, _status(source, page, query)) if text]
+    return ["\n".join(texts)] if client.parses_first_block else texts
 
 
 def _read_one_version(record: Record, query: Query) -> tuple[str, Page]:
@@ -79,20 +114,25 @@ def _read_one_version(record: Record, query: Query) -> tuple[str, Page]:
 
 
 def _read_text(record: Record, query: Query) -> tuple[str, Page]:
-    source, part = choose_part(record, query.part)
-    start = find_start(part, query.offset, query.line)
+    source, part = (
+        follow_path(record, query.part, query.path) if query.path else choose_part(record, query.part)
+    )
+    place = query.offset, query.line, query.end_line
     if query.grep is None:
-        return source, read_range(part, start, query.limit, whole_lines=query.line is not None)
+        return source, read_page(part, *place, query.limit, whole_lines=place[1:] != (None, None))
     from mcp_guard.retrieval.readers.grep import grep
 
-    return source, grep(part, query.grep, start, query.limit, query.context)
+    start, end = find_range(part, *place)
+    page = grep(part.up_to(end), query.grep, start, query.limit, query.context)
+    return source, page._replace(total_bytes=part.size)
 
 
 def _read_with_jq(record: Record, query: Query) -> tuple[str, Page]:
     from mcp_guard.retrieval.readers.jq_runner import NotJson, run_jq
 
     refusals = []
-    for source, part in parts_for_jq(record, query.part):
+    parts = [follow_path(record, query.part, query.path)] if query.path else parts_for_jq(record, query.part)
+    for source, part in parts:
         try:
             page = run_jq(part, query)
         except NotJson as refusal:
@@ -104,7 +144,7 @@ def _read_with_jq(record: Record, query: Query) -> tuple[str, Page]:
 
 def _status(source: str, page: Page, query: Query) -> str:
     if page.next_offset is None:
-        return f"[{source}: {page.summary}. End.]"
+        return f"[{source}: {page.summary}. End{'' if query.end_line is None else ' of the range'}.]"
     instead = "" if query.line is None else ' in place of "line"'
     return f'[{source}: {page.summary}. For more, repeat with "offset":{page.next_offset}{instead}]'
 

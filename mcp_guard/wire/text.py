@@ -31,6 +31,8 @@ def mark(cut_bytes: int) -> bytes:
 Path = tuple[str | int, ...]
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_STEP = re.compile(rf"\.({_IDENTIFIER.pattern})|\.({_QUOTED})|\.?\[(-?[0-9]{{1,18}}|{_QUOTED})\]")
 
 
 def key_name(key: str) -> str:
@@ -40,6 +42,17 @@ def key_name(key: str) -> str:
 def jq_path(path: Path) -> str:
     steps = "".join(f"[{step}]" if isinstance(step, int) else f".{key_name(step)}" for step in path)
     return steps if steps.startswith(".") else f".{steps}"
+
+
+def read_jq_path(text: str) -> Path | None:
+    """The place that `jq_path` writes this way, or None if it is no plain path."""
+    steps = list(_STEP.finditer(text))
+    if "".join(step[0] for step in steps) != text and text != ".":
+        return None
+    try:
+        return tuple(step[1] or codec.loads(step[2] or step[3]) for step in steps)
+    except codec.UNREADABLE:
+        return None
 
 
 def abridge(text: str, most: int) -> str:

@@ -13,14 +13,14 @@ HUGE = "x" * 500_000
 IMMEDIATE = "io.modelcontextprotocol/model-immediate-response"
 
 
-def capped(fields, method="tools/call", **options):
-    return json.loads(cap_message(fields, method, **options).message.raw)
+def capped(fields, method="tools/call", keep="head", **options):
+    return json.loads(cap_message(fields, method, keep=keep, **options).message.raw)
 
 
 @given(strings, values, st.integers(1024, 4000), st.none() | st.just(1024))
 def test_any_error_is_capped_and_stays_an_error(message, data, cap, preview):
     error = {"code": -32001, "message": message, "data": data}
-    options = {"max_tool_result_bytes": cap, "preview_bytes": preview}
+    options = {"max_tool_result_bytes": cap, "preview_bytes": preview, "keep": "auto"}
     after = capped({"id": 1, "error": error}, **options)["error"]
     assert after["code"] == -32001
     assert len(after["message"].encode()) + size(after.get("data")) <= cap
@@ -30,11 +30,11 @@ def test_any_error_is_capped_and_stays_an_error(message, data, cap, preview):
 
 def test_data_that_programs_read_stays_whole_beside_a_huge_message():
     data = {"elicitations": [{"url": "https://example.com/" + "a" * 2000}]}
-    error = capped({"id": 1, "error": {"code": -32042, "message": HUGE, "data": data}}, preview_bytes=1024)[
-        "error"
-    ]
+    error = capped(
+        {"id": 1, "error": {"code": -32042, "message": HUGE, "data": data}}, preview_bytes=1024, keep="head"
+    )["error"]
     assert error["data"] == data
-    assert next_call(error["message"]) == {"offset": error["message"].index("\n")}
+    assert next_call(error["message"]) == {"offset": error["message"].rpartition("\n")[2].count("x")}
 
 
 def test_huge_error_data_is_shrunk_as_json():
@@ -57,12 +57,13 @@ def test_an_error_that_loses_both_message_and_data_leads_to_both():
 def test_an_error_tells_of_shrunk_arguments_too():
     cuts = [Cut(("query",), "bytes", 10, 900, 890, 10)]
     error = capped({"id": 1, "error": {"code": 1, "message": "syntax error"}}, cuts=cuts)["error"]
-    assert error["message"].startswith("syntax error\n[mcp-guard: 890 bytes cut] The arguments were over")
+    assert error["message"].startswith("[mcp-guard: 890 bytes cut] The arguments were over")
+    assert error["message"].endswith("\nsyntax error")
 
 
 @pytest.mark.parametrize("beside", [{}, {"content": []}])
 def test_a_tasks_immediate_response_is_capped(beside):
-    result = clip({**beside, "task": {"taskId": "a"}, "_meta": {IMMEDIATE: HUGE, "other": 1}})
+    result = clip({**beside, "task": {"taskId": "a"}, "_meta": {IMMEDIATE: HUGE, "other": 1}}, keep="head")
     assert 120_000 < len(result["_meta"][IMMEDIATE]) <= 131_072
     assert (result["task"], result["_meta"]["other"]) == ({"taskId": "a"}, 1)
 

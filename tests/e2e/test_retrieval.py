@@ -12,7 +12,7 @@ import pytest
 from tests.retrieval.shelf import Reply, pages
 from tests.support.processes import wait_until
 from tests.support.raw_server import log_text
-from tests.support.wire_client import RAW_SERVER, STATELESS_META, guarded, text_bytes, texts
+from tests.support.wire_client import RAW_SERVER, STATELESS_META, guarded, prefix_shown, text_bytes, texts
 
 TOOL = "read_clipped_logs"
 ERROR_LINE = "2027-01-02T03:04:05Z ERROR payment 7731 was declined by the bank"
@@ -41,7 +41,7 @@ def guard(*flags, **options):
 
 @pytest.fixture
 def client():
-    with guard("--preview-bytes", "1024") as client:
+    with guard("--preview-bytes", "1024", "--keep", "head") as client:
         client.initialize()
         yield client
 
@@ -118,7 +118,7 @@ def busy_jq_worker(client):
 )
 def test_an_answer_anywhere_costs_one_more_call_and_few_bytes(client, clip, content, arguments, answer):
     result = clip(*content)
-    assert id_of(result) in texts(result)[-1]
+    assert id_of(result) in texts(result)[0]
     reply = reader(client, result)(**arguments)
     assert reply.data.endswith(answer)
     assert text_bytes(result) + reply.size < 1500
@@ -131,7 +131,8 @@ def test_an_answer_anywhere_costs_one_more_call_and_few_bytes(client, clip, cont
 
 @pytest.mark.parametrize("first", [[], [text("a status line"), IMAGE]], ids=["alone", "third block"])
 def test_the_next_call_continues_plain_text(client, clip, first):
-    *_, preview, notice = texts(clip(*first, text("é" + LOG)))
+    notice, *_, preview = texts(clip(*first, text("é" + LOG)))
+    preview = preview.partition("[mcp-guard:")[0]
     assert preview
     assert ("é" + LOG).startswith(preview + follow(client, notice).data)
 
@@ -140,7 +141,7 @@ def test_the_next_call_continues_plain_text(client, clip, first):
 def test_the_next_call_continues_a_list_in_either_view(client, clip, view):
     document = {"rows": [{"id": n} for n in range(30_000)]}
     if view == "text":
-        preview, notice = texts(clip(text(json.dumps(document))))
+        notice, preview = texts(clip(text(json.dumps(document))))
         shown = json.loads(preview)
     else:
         shown = clip(text('{"ok":true}'), structuredContent=document)["structuredContent"]
@@ -165,14 +166,14 @@ NUMBERS = list(range(40_000))
     ids=["list", "string", "object"],
 )
 def test_the_next_call_continues_each_kind_of_json_value(client, clip, value, rest):
-    preview, notice = texts(clip(text(json.dumps({"odd key": value}))))
+    notice, preview = texts(clip(text(json.dumps({"odd key": value}))))
     expected = json.dumps(rest(json.loads(preview)["odd key"]), separators=(",", ":"), ensure_ascii=False)
     assert follow(client, notice).data[:1000] == expected[:1000]
 
 
 def test_one_next_call_is_right_for_a_text_that_comes_in_both_views(client, clip):
     result = clip(text(LOG), structuredContent={"content": LOG})
-    preview, notice = texts(result)
+    notice, preview = texts(result)[0], prefix_shown(result)
     structured = result["structuredContent"]
     assert LOG.startswith(preview + follow(client, notice).data)
     shown = structured["content"].partition("[mcp-guard:")[0]

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -6,19 +7,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_guard.clients.limits import PRESETS
 from mcp_guard.retrieval.stores.store import new_id
-from mcp_guard.retrieval.tool import definition, read
-from tests.retrieval.shelf import Reply, original
+from mcp_guard.retrieval.tool import answer, definition, read
+from tests.retrieval.shelf import Reply, original, pages
 
 
 def test_the_definition_is_short_read_only_and_has_only_plain_types():
     tool = definition("read_clipped_files")
     assert tool["name"] == "read_clipped_files"
-    assert len(tool["description"].encode()) < 600
+    assert len(json.dumps(definition("read_clipped_" + "x" * 16)).encode()) < 1200
     assert tool["annotations"]["readOnlyHint"] is True
     jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
     properties = tool["inputSchema"]["properties"]
-    assert list(properties) == ["id", "offset", "line", "limit", "grep", "context", "jq", "part"]
+    assert list(properties) == ["id", "offset", "line", "end_line", "limit", "grep", "context", "jq", "part"]
     assert all(schema["type"] in ("string", "integer") for schema in properties.values())
 
 
@@ -47,6 +49,51 @@ def test_each_part_can_be_read(shelf):
     assert ask(part=2).error == 'Block 2 has no text. Use "part":"text", or one of: 1, 3.'
 
 
+def test_end_line_ends_a_range_however_long_and_bounds_a_search(shelf):
+    lines = [f"line {n}\n" for n in range(1, 5001)]
+    ask = shelf.keep("".join(lines))
+    section = ask(line=10, end_line=4000)
+    assert (section.data, section.page["next_offset"]) == ("".join(lines[9:4000]), None)
+    assert section.status.endswith("End of the range.]")
+    assert ask(end_line=2).data == "line 1\nline 2\n"
+    assert ask(line=-3, end_line=-2).data == "line 4998\nline 4999\n"
+    assert ask(line=5000, end_line=9000).data == "line 5000\n"
+    assert ask(grep="^line 1", line=2, end_line=10).data == "10:63:line 10"
+    assert "not a count" in ask(line=100, end_line=20).error
+    assert "".join(page.data for page in pages(ask, end_line=300, limit=500)) == "".join(lines[:300])
+
+
+def test_a_string_inside_json_is_read_as_a_text_by_its_path(shelf):
+    run = {"Out": "one\ntwo\n", "a b": [json.dumps({"log": "three\nfour"})]}
+    ask = shelf.keep("ran", json.dumps(run), structured='{"Out":"five"}')
+    assert ask(part=".Out", line=2).data == ask(part="2.Out", line=2).data == "two\n"
+    assert ask(part="structured.Out").data == "five"
+    assert ask(part='."a b"[0].log', grep="four").data == "2:6:four"
+
+
+@pytest.mark.parametrize("client", PRESETS)
+@pytest.mark.parametrize("text", ["a\n" * 40_000, '"\x01\n' * 30_000], ids=["short lines", "escapes"])
+def test_pages_are_within_each_clients_own_limits_and_still_join_up(shelf, client, text):
+    limits, kept_id = PRESETS[client], new_id()
+    shelf.store.put(kept_id, original(text, cap=limits.cap))
+    offset, read_so_far = 0, ""
+    while offset is not None:
+        arguments = json.dumps({"id": kept_id, "offset": offset, "limit": 10**6}).encode()
+        result, *_, page = answer(shelf.store, "", arguments, 1024, limits)
+        if client == "cline":
+            assert len(json.dumps(result, separators=(",", ":"))) <= 8000
+        if client == "opencode":
+            assert len("\n\n".join(Reply(result).texts).split("\n")) <= 2000
+        offset, read_so_far = page.next_offset, read_so_far + page.data
+    assert read_so_far == text
+
+
+def test_for_gemini_the_first_block_is_never_bare_json(shelf):
+    shelf.store.put("a" * 16, original("[1,2,3]"))
+    result = answer(shelf.store, "", b'{"id":"aaaaaaaaaaaaaaaa"}', 1024, PRESETS["gemini"]).result
+    assert Reply(result).texts == ["[1,2,3]\n[text: bytes 0-7 of 7. End.]"]
+
+
 def test_the_default_part_is_the_view_that_was_clipped(shelf):
     assert shelf.keep("short", structured='{"a":1}', text_was_clipped=False)().data == '{"a":1}'
 
@@ -69,6 +116,9 @@ def test_quoted_numbers_and_unused_arguments_are_accepted(shelf):
         ({"grep": "a", "jq": "."}, '"grep" or "jq"'),
         ({"context": 2}, 'goes with "grep"'),
         ({"line": 0}, "counts from 1"),
+        ({"end_line": 0}, "counts from 1"),
+        ({"part": ".a b"}, "a path such as"),
+        ({"part": ".a"}, "no JSON with a value at .a"),
         ({"limit": 0}, "at least 1"),
         ({"grep": "a", "context": -1}, "at least 0"),
         ({"offset": 1.5}, "whole number"),
@@ -124,7 +174,7 @@ VALUES = st.none() | st.integers() | st.text() | st.sampled_from([".", "😀" * 
 
 @given(
     arguments=st.dictionaries(
-        st.sampled_from(["offset", "line", "limit", "grep", "context", "part", "😀" * 999]),
+        st.sampled_from(["offset", "line", "end_line", "limit", "grep", "context", "part", "😀" * 999]),
         VALUES,
         max_size=3,
     )

@@ -2,11 +2,14 @@
 
 import codecs
 from collections.abc import Iterator
+from contextlib import suppress
 
 from mcp_guard.clipping.views import Span
 from mcp_guard.retrieval.errors import RetrievalError
 from mcp_guard.retrieval.readers.part import Part
 from mcp_guard.retrieval.stores.layout import Record
+from mcp_guard.wire import codec
+from mcp_guard.wire.text import Path, abridge, jq_path
 
 _EDGE_BYTES = 256
 _BLOCKS_TRIED = 3
@@ -49,6 +52,21 @@ def parts_for_jq(record: Record, name: str | int | None) -> Iterator[tuple[str, 
         yield "structured", record.structured
     elif not likely:
         yield "text", record.text  # it may be one JSON string, or numbers
+
+
+def follow_path(record: Record, name: str | int | None, path: Path) -> tuple[str, Part]:
+    """The value at a path in a part's JSON, as a text of its own. It may lead through JSON in a string."""
+    for _, part in parts_for_jq(record, name):
+        with suppress(*codec.UNREADABLE, LookupError):
+            value = part.read(0, part.size)
+            for step in path:
+                document = value.removeprefix(codecs.BOM_UTF8)
+                found = (
+                    codec.items(document)[step] if isinstance(step, int) else codec.members(document)[step]
+                )
+                value = codec.unquote(found) if codec.kind(found) == codec.STRING else bytes(found)
+            return abridge(jq_path(path), 60), Part.of(value)
+    raise RetrievalError(f'There is no JSON with a value at {abridge(jq_path(path), 60)}. Try "jq":"keys".')
 
 
 def _looks_like_json(text: Part, span: Span) -> bool:

@@ -36,6 +36,9 @@ class Part:
     def of(cls, text: bytes) -> "Part":
         return cls(lambda start, end: text[start:end], 0, len(text))
 
+    def up_to(self, end: int) -> "Part":
+        return self if end >= self.size else Part(self._fetch, self._start, end)
+
     def read(self, start: int, end: int) -> bytes:
         start, end = self._hold(start, end)
         return self._held[start:end]

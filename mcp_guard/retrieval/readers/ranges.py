@@ -1,5 +1,6 @@
 """Read a part from a byte or a line on. A page never starts or ends inside a character."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from mcp_guard.retrieval.errors import RetrievalError
@@ -12,6 +13,31 @@ class Page(NamedTuple):
     """What was shown, in a few words."""
     next_offset: int | None
     total_bytes: int
+    start: int | None = None
+    """Where `data` stands in the part, if it is a stretch of it."""
+
+
+def read_page(
+    part: Part, offset: int | None, line: int | None, end_line: int | None, limit: int, *, whole_lines: bool
+) -> Page:
+    """One page of the range that a call names."""
+    start, end = find_range(part, offset, line, end_line)
+    page = read_range(part.up_to(end), start, limit, whole_lines=whole_lines)
+    shown_end = end if page.next_offset is None else page.next_offset
+    return page._replace(summary=f"bytes {start}-{shown_end} of {part.size}", total_bytes=part.size)
+
+
+def find_range(part: Part, offset: int | None, line: int | None, end_line: int | None) -> tuple[int, int]:
+    """An `end_line` past the last line means the last."""
+    start, end = find_start(part, offset, line), part.size
+    if end_line is not None:
+        with suppress(RetrievalError):
+            end = min(part.line_end(find_start(part, None, end_line)) + 1, part.size)
+    if end <= start < part.size:
+        raise RetrievalError(
+            '"end_line" comes before the start. It is the last line to show, and not a count.'
+        )
+    return start, max(start, end)
 
 
 def read_range(part: Part, start: int, limit: int, *, whole_lines: bool) -> Page:
@@ -21,7 +47,7 @@ def read_range(part: Part, start: int, limit: int, *, whole_lines: bool) -> Page
         data = data[: data.rindex(b"\n") + 1]
         end = start + len(data)
     summary = f"bytes {start}-{end} of {part.size}"
-    return Page(data.decode(), summary, end if end < part.size else None, part.size)
+    return Page(data.decode(), summary, end if end < part.size else None, part.size, start)
 
 
 def find_start(part: Part, offset: int | None, line: int | None) -> int:
