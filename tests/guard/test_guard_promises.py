@@ -4,9 +4,16 @@ import json
 from collections import Counter
 from itertools import count
 
-from hypothesis import settings
+import pytest
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from mcp_guard.clipping.outputs import Measured
 from mcp_guard.config.model import Server
@@ -16,15 +23,15 @@ from mcp_guard.guard import actions
 from mcp_guard.guard.guard import Guard
 from mcp_guard.wire.parse import parse
 from tests.support.raw_server import TOOLS
-from tests.support.values import MARK
 from tests.support.wire_client import text_bytes, texts
 
 CAP = 2000
 LIMITS = Settings(max_tool_result_bytes=CAP, max_argument_bytes=500)
+RETRIEVAL = {"name": "read_clipped_s", "inputSchema": {"type": "object"}}
+PAGE = {"content": [{"type": "text", "text": "a page"}]}
 ANY = st.integers(0, 50)
 REQUESTS = st.sampled_from(
     [
-        ("initialize", {}),
         ("ping", {}),
         ("tools/list", {}),
         ("tools/call", {"name": "search", "arguments": {"query": "q"}}),
@@ -34,18 +41,19 @@ REQUESTS = st.sampled_from(
         ("tools/call", {"name": "write", "arguments": {"content": "c"}}),
         ("tools/call", {"name": "write", "arguments": {"content": "c" * 900}}),
         ("tools/call", {"name": "unlisted"}),
+        ("tools/call", {"name": "read_clipped_s", "arguments": {"id": "a"}}),
     ]
 )
 
 
-def new_guard(clock):
+def new_guard(clock, recording=True):
     server = Server("s", Command(("s",), {}), LIMITS, lambda _: LIMITS)
     return Guard(
         server,
-        retrieval_tool=None,
+        retrieval_tool=RETRIEVAL,
         new_id=lambda: "id",
         check_write_back=lambda call: None,
-        recording=True,
+        recording=recording,
         clock=clock,
     )
 
@@ -62,10 +70,18 @@ def messages(packet):
 class World(RuleBasedStateMachine):
     """Plays the client, the upstream and the relay, in whatever order hypothesis likes."""
 
-    def __init__(self):
+    def __init__(self, recording, reached):
         super().__init__()
+        self.recording = recording
+        self.reached = reached
+        self.greeting = None
+        """The id of the client's `initialize`, until it is answered."""
+        self.handshake = None
+        """Its params, once the server has accepted them."""
+        self.replay = None
+        """After a restart: "due", then the id under which the handshake is replayed."""
         self.now = 0.0
-        self.guard = new_guard(lambda: self.now)
+        self.guard = new_guard(lambda: self.now, recording)
         self.ids = count()
         self.upstream = "connecting"
         self.asked = {}
@@ -89,7 +105,7 @@ class World(RuleBasedStateMachine):
                     assert self.upstream == "up"
                     for message in messages(packet):
                         self.server_gets(message)
-                case actions.Cap():
+                case actions.Cap() | actions.Retrieve():
                     self.jobs.append(action)
                 case actions.Wake(_, token):
                     self.timers.append(token)
@@ -107,6 +123,11 @@ class World(RuleBasedStateMachine):
         assert request_id in self.asked
         assert self.answers[request_id] == 1
         method, params = self.asked[request_id]
+        if params.get("name") == RETRIEVAL["name"] and "result" in message:
+            assert message["result"] == PAGE
+            self.reached.add(f"a retrieval with the upstream {self.upstream}")
+        if request_id == self.greeting:
+            self.handshake, self.greeting = params if "result" in message else None, None
         if "result" not in message or request_id not in self.server_said:
             assert len(json.dumps(message)) < CAP
             return
@@ -114,13 +135,23 @@ class World(RuleBasedStateMachine):
         shrunk = len(params.get("arguments", {}).get("query", "")) > 500
         if method == "tools/call" and (len(said) > CAP or shrunk):
             assert text_bytes(message["result"]) <= CAP
-            assert MARK.match(texts(message["result"])[-1])
+            assert texts(message["result"])[0].startswith("[mcp-guard: ")
+            self.reached.add("shrunk arguments" if shrunk else "a clip")
+        elif method == "tools/list":
+            assert message["result"]["tools"] == [*TOOLS, RETRIEVAL]
         else:
             assert said in raw
 
     def server_gets(self, message):
         if "id" not in message:
             return
+        if self.replay == "due":
+            assert (message["method"], message["params"]) == ("initialize", self.handshake)
+            assert message["id"] not in self.asked
+            self.replay = message["id"]
+        else:
+            assert self.replay is None
+        assert message["params"].get("name") != RETRIEVAL["name"]
         self.at_server.append(message)
         self.ever_at_server.append(message)
         self.deliveries[message["id"]] += 1
@@ -128,6 +159,19 @@ class World(RuleBasedStateMachine):
         if message["params"].get("name") == "write":
             assert message["params"] == self.asked[message["id"]][1]
             assert len(json.dumps(message["params"]["arguments"])) <= 500
+
+    @initialize(greeted=st.booleans())
+    def begin(self, greeted):
+        if greeted:
+            self.connect()
+            self.client_greets()
+            self.server_answers(0, 5, "result")
+
+    @precondition(lambda self: self.greeting is None)
+    @rule()
+    def client_greets(self):
+        self.handshake, self.greeting = None, len(self.asked)
+        self.client_asks([("initialize", {"capabilities": {"round": len(self.asked)}})], as_batch=False)
 
     @rule(requests=st.lists(REQUESTS, min_size=1, max_size=3), as_batch=st.booleans())
     def client_asks(self, requests, as_batch):
@@ -162,11 +206,18 @@ class World(RuleBasedStateMachine):
     def server_answers(self, which, size, kind):
         request = self.at_server.pop(which % len(self.at_server))
         line = self.reply(request, size)
+        if request["id"] == self.replay:
+            self.replay = None
+            self.reached.add(f"a replay that ends in: {kind}")
         if kind == "result":
             self.server_said[request["id"]] = line
         elif kind == "error":
             line = frame(id=request["id"], error={"code": 1, "message": "no"})
-        self.perform(self.guard.from_upstream(parse(line[:-2] if kind == "broken" else line)))
+        received = parse(line[:-2] if kind == "broken" else line)
+        todo = self.guard.from_upstream(received)
+        if request["method"] == "tools/call" and todo == [actions.ToClient(received)]:
+            self.reached.add("the fast path")
+        self.perform(todo)
 
     @precondition(lambda self: self.upstream == "up" and self.ever_at_server)
     @rule(which=ANY)
@@ -178,7 +229,7 @@ class World(RuleBasedStateMachine):
     @precondition(lambda self: self.upstream == "connecting")
     @rule()
     def connect(self):
-        self.upstream = "up"
+        self.upstream, self.replay = "up", None if self.handshake is None else "due"
         self.perform(self.guard.connected())
 
     @precondition(lambda self: self.upstream != "down")
@@ -190,10 +241,21 @@ class World(RuleBasedStateMachine):
         self.upstream, self.at_server = "down", []
         self.perform(self.guard.lost("it died", unrun))
 
+    @precondition(lambda self: self.upstream == "up" and self.handshake is not None)
+    @rule(requests=st.lists(REQUESTS, max_size=2))
+    def restart(self, requests):
+        """Three steps in one, which chance alone seldom puts in this order."""
+        self.die()
+        self.client_asks([("ping", {}), *requests], as_batch=False)
+        self.connect()
+
     @precondition(lambda self: self.jobs)
     @rule(which=ANY, fails=st.sampled_from([False, False, False, True]))
     def finish_a_job(self, which, fails):
         job = self.jobs.pop(which % len(self.jobs))
+        if isinstance(job, actions.Retrieve):
+            self.perform(self.guard.retrieved(job, RuntimeError() if fails else PAGE))
+            return
         outcome = RuntimeError() if fails else Measured(job.message, job.method, job.call).clip()
         self.perform(self.guard.capped(job, outcome))
 
@@ -213,13 +275,28 @@ class World(RuleBasedStateMachine):
             else:
                 self.finish_a_job(0, fails=False)
         assert set(self.asked) - self.cancelled <= set(self.answers)
-        assert self.records == sum(method == "tools/call" for method, _ in self.asked.values())
+        calls = sum(method == "tools/call" for method, _ in self.asked.values())
+        assert self.records == (calls if self.recording else 0)
         assert self.guard.idle
         assert self.guard.backlog_bytes == 0
 
 
-TestPromises = World.TestCase
-TestPromises.settings = settings(max_examples=300, stateful_step_count=40)
+@pytest.mark.parametrize("recording", [False, True])
+def test_the_promises_hold_on_every_path(recording):
+    reached = set()
+    run_state_machine_as_test(
+        lambda: World(recording, reached),
+        settings=settings(
+            max_examples=120, phases=[Phase.generate], report_multiple_bugs=False, stateful_step_count=40
+        ),
+    )
+    assert reached == {
+        "a clip",
+        "shrunk arguments",
+        *(f"a replay that ends in: {kind}" for kind in ("result", "error", "broken")),
+        *(f"a retrieval with the upstream {state}" for state in ("up", "down", "connecting")),
+        *([] if recording else ["the fast path"]),
+    }
 
 
 def test_each_start_that_serves_nothing_doubles_the_pause_up_to_a_ceiling():
