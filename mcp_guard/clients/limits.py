@@ -87,7 +87,9 @@ PRESETS = {
         refused_image_types=("image/svg+xml",),
         hosts_apps=True,
     ),
-    "cline": ClientLimits(7_500, 8_000, "serialised characters", shows_structure=True),
+    "cline": ClientLimits(
+        7_500, 8_000, "serialised characters", media_bytes=_TYPESCRIPT_MESSAGE_BYTES, shows_structure=True
+    ),
     "codex": ClientLimits(36_000, 40_000, "bytes", shows_structure=True),
     "cursor": ClientLimits(36_000, media_bytes=_TYPESCRIPT_MESSAGE_BYTES, hosts_apps=True),
     "gemini": ClientLimits(36_000, 40_000, media_bytes=_TYPESCRIPT_MESSAGE_BYTES, parses_first_block=True),

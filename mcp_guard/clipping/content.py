@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mcp_guard.clipping.kinds import cutter_for
-from mcp_guard.clipping.kinds.plain import PlainText
 from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES, Cutter, Excerpt, Preview, Resume
 from mcp_guard.clipping.views import FREE_FRAMING_BYTES, Block, ResultView, text_block, texts_of
 from mcp_guard.wire.text import mark
@@ -46,8 +45,7 @@ class ContentCutter:
 
     def as_first_half(self, budget: int) -> CutContent:
         """An exact prefix, with the call that gets all of the rest."""
-        self._cutters = {index: PlainText(text, "head") for index, text in self._texts.items()}
-        cut = self._in_order(budget)
+        cut = ContentCutter(self._view, "head").cut(budget)
         resume = {**cut.preview.resume, "limit": self._view.text_bytes}
         return replace(cut, preview=replace(cut.preview, resume=resume))
 

@@ -32,6 +32,7 @@ class ErrorOutput:
         self._text = text_of(details.pop("message", Raw(b'""')))
         self._details = codec.compact(codec.dumps(details)) if details else b""
         self.size = len(self._text) + len(self._details)
+        self.is_changed = bool(call.argument_cuts)
         self.is_over = not call.is_from_program and (self.size > call.fitting_bytes or self.whole().load > 1)
 
     def original(self) -> Original:

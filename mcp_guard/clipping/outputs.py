@@ -17,6 +17,7 @@ from typing import Any
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.errors import ErrorOutput
 from mcp_guard.clipping.kinds.preview import Excerpt
+from mcp_guard.clipping.media import may_need_fitting
 from mcp_guard.clipping.notice import Retrieval
 from mcp_guard.clipping.results import ResultOutput
 from mcp_guard.clipping.views import Original, has_views
@@ -49,7 +50,7 @@ class Capped:
 def surely_fits(message: Message, call: Call) -> bool:
     """Whether a message can go on unread. No view is larger than the message that holds it."""
     limits = call.limits
-    if message.mended or call.argument_cuts:
+    if message.mended or call.argument_cuts or may_need_fitting(message.raw, limits):
         return False
     return len(message.raw) <= limits.max_tool_result_bytes and len(message.raw) <= limits.preset.safe_bytes
 
@@ -98,7 +99,8 @@ class Measured:
                 capped.excerpts.append(sent.excerpts)
         # Bytes that this reading does not account for are under a duplicate key, which a parser may prefer.
         hides_bytes = len(message.raw) - _weight(fields) > self._call.cap
-        if capped.clipped or message.mended or hides_bytes or (self._outputs and self._call.argument_cuts):
+        is_changed = any(output.is_over or output.is_changed for output in self._outputs.values())
+        if is_changed or message.mended or hides_bytes:
             capped.message = build(fields)
             capped.message.origin = message.origin
         return capped

@@ -13,6 +13,7 @@ from functools import cached_property
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.content import ContentCutter, CutContent, located
 from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES, Excerpt, Preview
+from mcp_guard.clipping.media import fit_media
 from mcp_guard.clipping.notice import Notice, Retrieval, arguments_shrunk, size_in_words
 from mcp_guard.clipping.structured import StructureCutter
 from mcp_guard.clipping.views import Block, Original, ResultView, content_bytes, text_block, texts_of
@@ -24,6 +25,7 @@ CLIPPED_KEY = "mcp-guard/clipped"
 SHRUNK_KEY = "mcp-guard/shrunk"
 
 _SLACK_BYTES = 32
+_ENVELOPE_BYTES = 2048
 _LEAST_CAP_BYTES = 512
 """So little is within every client's limits, whatever it holds."""
 
@@ -53,9 +55,29 @@ class ResultOutput:
         """`result` is `Members`, or whatever else the server put there."""
         self._result, self._call = result, call
         view = self._view = ResultView(result, structure_is_free=call.structure_is_for_page)
+        self.is_changed = bool(call.argument_cuts)
+        """Whether it must be written anew, even if it is not over."""
+        if view.media_data and not call.is_from_program:
+            self._fit_media()
         self.size = view.size
         self._cap = call.fitting_bytes
         self.is_over = not call.is_from_program and (view.size > self._cap or self._load > 1)
+
+    def _fit_media(self) -> None:
+        view, limits = self._view, self._call.limits
+        if limits.max_media_bytes is None and limits.max_image_pixels is None:
+            return
+        texts = sum(
+            len(block.holder.get("text", block.text)) for block in view.blocks if block.text is not None
+        )
+        structure = len(view.fields.get("structuredContent", b""))
+        # A view that is over the cap will be cut, though escapes may then double it.
+        other_bytes = len(view.fields.get("_meta", b"")) + _ENVELOPE_BYTES
+        other_bytes += 2 * self._call.cap if view.text_bytes > self._call.cap else texts
+        other_bytes += 2 * limits.preview if len(view.structure) > self._call.cap else structure
+        if (blocks := fit_media(view.blocks, limits, other_bytes)) is not view.blocks:
+            view.replace_blocks(blocks)
+            self.is_changed = True
 
     @cached_property
     def _load(self) -> float:

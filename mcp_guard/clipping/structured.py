@@ -27,8 +27,7 @@ class StructureCutter:
         self._keep, self._required = keep, required
         self._size = len(view.structure)
         self._structure = view.structure
-        holders = (block.holder for block in view.blocks if block.text is None)
-        for data in (holder[key] for holder in holders for key in ("data", "blob") if key in holder):
+        for data in view.media_data:
             if len(data) >= _LEAST_MEDIA_BYTES and len(self._structure) >= _LEAST_MEDIA_BYTES:
                 text = text_of(data)
                 self._structure = _replace_string(self._structure, text, codec.quote(mark(len(text))))

@@ -59,6 +59,11 @@ class Block:
         return self.fields if self.resource is None else self.resource
 
     @property
+    def data(self) -> Raw | None:
+        """The base64 of a media block."""
+        return None if self.text is not None else self.holder.get("data", self.holder.get("blob"))
+
+    @property
     def framing(self) -> int:
         """What a block with text costs beside it."""
         if self.resource is None:
@@ -108,6 +113,8 @@ class ResultView:
                 {key: result[key] for key in kept if key in result} if isinstance(result, dict) else {}
             )
             self.blocks = [_as_text(codec.raw(result))]
+        self.media_data = [data for block in self.blocks if (data := block.data) is not None]
+        """As the server sent it."""
         self.text_bytes = content_bytes(self.blocks)
         structure = None if structure_is_free else self.fields.get("structuredContent")
         self.structure = b"" if structure is None else codec.compact(structure)
@@ -125,6 +132,9 @@ class ResultView:
     def text(self) -> bytes:
         """The text of all blocks, joined by newlines."""
         return b"\n".join(texts_of(self.blocks))
+
+    def replace_blocks(self, blocks: list[Block]) -> None:
+        self.blocks, self.text_bytes = blocks, content_bytes(blocks)
 
     def to_json(self) -> dict[str, object]:
         return {**self.fields, "content": [block.to_json() for block in self.blocks]}

@@ -186,7 +186,7 @@ def test_a_few_large_blocks_share_the_budget_so_that_the_last_is_seen_too():
     out, err = log_text(300_000), log_text(100_000) + "\nerror: the disk is full\n"
     notice, status, *shown = texts(clip({"content": [*map(text, ("exit 1", out, err))]}, preview_bytes=8192))
     assert status == "exit 1" and len(shown) == 2 and "the disk is full" in shown[1]
-    assert next_call(notice)["part"] == 2
+    assert "More was cut" in notice
 
 
 def test_many_text_blocks_are_shown_as_the_one_text_that_they_make():
@@ -261,7 +261,7 @@ def test_json_that_parsers_refuse_is_still_cut_as_json(original, goes_on_by):
 @pytest.mark.parametrize("opening", ["\f[1] Introduction", "[1] Introduction", '{"a": 1} and', "\v{"])
 def test_a_large_text_that_opens_like_json_is_plain_text(opening):
     original = opening + "\npage text" * 50_000
-    shown = texts(clip({"content": [text(original)]}, **SMALL))[0]
+    shown = prefix_shown(clip({"content": [text(original)]}, **SMALL))
     assert original.startswith(shown) and len(shown) > 2000
 
 
