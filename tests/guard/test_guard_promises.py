@@ -242,12 +242,14 @@ class World(RuleBasedStateMachine):
         self.perform(self.guard.lost("it died", unrun))
 
     @precondition(lambda self: self.upstream == "up" and self.handshake is not None)
-    @rule(requests=st.lists(REQUESTS, max_size=2))
-    def restart(self, requests):
-        """Three steps in one, which chance alone seldom puts in this order."""
+    @rule(requests=st.lists(REQUESTS, max_size=2), kind=st.sampled_from([None, "result", "error", "broken"]))
+    def restart(self, requests, kind):
+        """Four steps in one, which chance alone seldom puts in this order."""
         self.die()
         self.client_asks([("ping", {}), *requests], as_batch=False)
         self.connect()
+        if kind:
+            self.server_answers(0, 5, kind)
 
     @precondition(lambda self: self.jobs)
     @rule(which=ANY, fails=st.sampled_from([False, False, False, True]))
