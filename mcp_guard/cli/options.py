@@ -10,13 +10,33 @@ from mcp_guard.cli.parser import Parser
 from mcp_guard.clients.limits import PRESETS
 from mcp_guard.config.load import load, variable_name
 from mcp_guard.config.model import Config
-from mcp_guard.config.remotes import checked_header, checked_transport, checked_url, last_of_each
+from mcp_guard.config.remotes import (
+    check_together,
+    checked_header,
+    checked_transport,
+    checked_url,
+    last_of_each,
+    oauth_values,
+)
 from mcp_guard.config.settings import FIELDS, FLAG_KEYS, SIZE
 from mcp_guard.config.table import Table, expand
-from mcp_guard.config.targets import Remote
+from mcp_guard.config.targets import OAuthOptions, Remote
 from mcp_guard.errors import ConfigError
 
 _METAVARS = {"client": "NAME", "events": "FILE", "store": "URL"}
+
+_OAUTH_FLAGS = {
+    "client_id": ("ID", "the id of an OAuth client that you registered"),
+    "client_secret_env": ("VARIABLE", "the variable that holds its secret"),
+    "redirect_uri": ("URI", "where the browser returns, such as http://127.0.0.1:8765/callback"),
+    "scopes": ("A,B", "the scopes to ask for; default: those that the server suggests"),
+    "issuer": ("URL", "the one authorization server to use"),
+    "client_metadata_url": ("URL", "a Client ID Metadata Document, in place of a client id"),
+}
+_SECRET_FLAGS = {
+    "--auth-token": f"a token on a command line is visible to other users: set {variable_name('auth_token')}",
+    "--oauth-client-secret": "other users can see a secret on a command line: use --oauth-client-secret-env",
+}
 
 
 def add_options(parser: Parser) -> None:
@@ -32,6 +52,10 @@ def add_options(parser: Parser) -> None:
     upstream.add_argument(
         "--config", metavar="FILE", help="a TOML file of settings and servers, or a client's own config"
     )
+    oauth = parser.add_argument_group("signing in", "OAuth for --url. Many servers need none of these.")
+    for key, (metavar, text) in _OAUTH_FLAGS.items():
+        action = "append" if key == "scopes" else "store"
+        oauth.add_argument(_flag(f"oauth_{key}"), action=action, metavar=metavar, help=text)
     settings = parser.add_argument_group(
         "settings",
         "Each is also a variable (MCP_GUARD_KEEP) and a config key (keep).\nA SIZE may be 128KB or 1MiB.",
@@ -43,10 +67,9 @@ def add_options(parser: Parser) -> None:
 def read_options(parser: Parser, argv: list[str]) -> tuple[argparse.Namespace, Config]:
     own, command = split_command(argv)
     options, unknown = parser.parse_known_intermixed_args(own)
-    if any(argument.partition("=")[0] == "--auth-token" for argument in unknown):
-        parser.error(
-            f"a token on a command line is visible to other users: set {variable_name('auth_token')}"
-        )
+    for argument in unknown:
+        if advice := _SECRET_FLAGS.get(argument.partition("=")[0]):
+            parser.error(advice)
     if unknown:
         parser.refuse(unknown[0], "put `--` before the server's command, and quote a value that holds spaces")
     remote = _remote(options)
@@ -85,13 +108,26 @@ def _help(key: str) -> str:
 
 def _remote(options: argparse.Namespace) -> Remote | None:
     if options.url is None:
-        for key in ("header", "header_env", "transport"):
+        for key in ("header", "header_env", "transport", *(f"oauth_{key}" for key in _OAUTH_FLAGS)):
             if getattr(options, key) is not None:
                 raise ConfigError(f"{_flag(key)} needs --url")
         return None
     headers = [*map(_header, options.header or ()), *map(_header_from_variable, options.header_env or ())]
     transport = checked_transport(options.transport, "--transport")
-    return Remote(checked_url(options.url, "--url"), last_of_each(headers), transport)
+    return Remote(checked_url(options.url, "--url"), last_of_each(headers), transport, _oauth(options))
+
+
+def _oauth(options: argparse.Namespace) -> OAuthOptions:
+    given = {key: value for key in _OAUTH_FLAGS if (value := getattr(options, f"oauth_{key}")) is not None}
+    if (variable := given.pop("client_secret_env", None)) is not None:
+        if not re.fullmatch(r"[A-Za-z_]\w*", variable):
+            raise ConfigError("--oauth-client-secret-env should be a variable's name, with no `$`")
+        given["client_secret"] = _value_of(variable, "--oauth-client-secret-env").replace("${", "$${")
+        del os.environ[variable]  # so that no child, such as the browser, inherits it
+    flags = Table(given, lambda key: _flag(f"oauth_{key}"))
+    oauth = OAuthOptions(**oauth_values(flags))
+    check_together(oauth, flags)
+    return oauth
 
 
 def _header(argument: str) -> tuple[str, str]:
@@ -105,10 +141,14 @@ def _header_from_variable(argument: str) -> tuple[str, str]:
     name, _, variable = argument.partition("=")
     if not re.fullmatch(r"[A-Za-z_]\w*", variable):
         raise ConfigError("--header-env should be Name=VARIABLE: the variable's name, with no `$`")
-    name, value = checked_header(name, os.environ.get(variable, ""), "--header-env")
-    if not value:
-        # Once a shell has expanded `Name=$TOKEN`, what stands for the variable is the token itself.
-        like_a_name = variable.isupper() and max(map(len, variable.split("_"))) < 16
-        shown = f"the variable {variable}" if like_a_name else "a variable"
-        raise ConfigError(f"--header-env {name} names {shown}, which is unset or empty")
-    return name, value
+    name, _ = checked_header(name, "", "--header-env")
+    return checked_header(name, _value_of(variable, f"--header-env {name}"), "--header-env")
+
+
+def _value_of(variable: str, flag: str) -> str:
+    if value := os.environ.get(variable, "").strip():
+        return value
+    # Once a shell has expanded `$TOKEN`, what stands for the variable is the token itself.
+    like_a_name = variable.isupper() and max(map(len, variable.split("_"))) < 16
+    shown = f"the variable {variable}" if like_a_name else "a variable"
+    raise ConfigError(f"{flag} names {shown}, which is unset or empty")

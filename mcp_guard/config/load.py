@@ -17,7 +17,7 @@ from mcp_guard.config.model import Config, Server
 from mcp_guard.config.precedence import settings_of, tool_lookup
 from mcp_guard.config.remotes import completed, listed_remote
 from mcp_guard.config.settings import FIELD_NAMES, FIELDS, GENERAL_KEYS, SERVER_KEYS, TOOL_KEYS, Settings
-from mcp_guard.config.table import PREFIX, Table, expand
+from mcp_guard.config.table import PREFIX, Table, expand, references
 from mcp_guard.config.targets import (
     COMMAND_KEYS,
     REMOTE_KEYS,
@@ -78,6 +78,7 @@ def load(
         servers.append(server)
         retains |= server.for_tool("").retain
         retains |= any(table.values.get("retain") for tables in tools for table in tables.values())
+    _forget_client_secrets(file)
     return Config(
         servers[0].settings if len(servers) == 1 else settings_of(shared, listening=listening),
         tuple(servers),
@@ -118,6 +119,13 @@ def _listed_targets(file: ConfigFile) -> dict[str, Target]:
     if not targets:
         raise ConfigError(f"{file.path} has no server to run: add one, or give `-- COMMAND` or --url")
     return targets
+
+
+def _forget_client_secrets(file: ConfigFile) -> None:
+    """Unset the variables that hold them, so that no child, such as the browser, inherits one."""
+    for table in file.servers.values():
+        for variable in references(table.table("oauth").values.get("client_secret")):
+            os.environ.pop(variable, None)
 
 
 def _marker_for(path: str) -> Mapping[str, str]:

@@ -1,13 +1,14 @@
-"""The URL and headers of a server. Either may hold a secret, so no error here shows a value."""
+"""The URL, headers and OAuth settings of a server. Any may hold a secret, so no error here shows a value."""
 
 import re
-from collections.abc import Iterable
-from typing import get_args
+from collections.abc import Callable, Iterable
+from typing import Any, get_args
 from urllib.parse import urlsplit
 
-from mcp_guard.config.table import Table
-from mcp_guard.config.targets import COMMAND_KEYS, Remote, Transport
-from mcp_guard.errors import ConfigError
+from mcp_guard.clients.sign_in import LOOPBACK_URI
+from mcp_guard.config.table import Table, as_text
+from mcp_guard.config.targets import COMMAND_KEYS, OAuthOptions, Remote, Transport
+from mcp_guard.errors import ConfigError, suggestion
 
 
 def checked_url(url: str, place: str) -> str:
@@ -47,13 +48,16 @@ def checked_transport(text: str | None, place: str) -> Transport | None:
 
 
 def completed(remote: Remote, table: Table) -> Remote:
-    """`remote` with the headers and transport of its table, which beat those of flags."""
+    """`remote` with the headers, transport and OAuth settings of its table, which beat those of flags."""
     table.refuse(COMMAND_KEYS, "is for a server with a command, and this one has a URL")
     own = [
         checked_header(*header, table.place("headers")) for header in table.table("headers").texts().items()
     ]
     transport = checked_transport(table.text("transport"), table.place("transport"))
-    return Remote(remote.url, last_of_each([*remote.headers.items(), *own]), transport or remote.transport)
+    headers = last_of_each([*remote.headers.items(), *own])
+    oauth = remote.oauth._replace(**oauth_values(table.table("oauth")))
+    check_together(oauth, table.table("oauth"))
+    return Remote(remote.url, headers, transport or remote.transport, oauth)
 
 
 def listed_remote(table: Table) -> Remote:
@@ -62,3 +66,61 @@ def listed_remote(table: Table) -> Remote:
 
 def last_of_each(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
     return dict({name.lower(): (name, value) for name, value in headers}.values())
+
+
+def oauth_values(table: Table) -> dict[str, Any]:
+    """The checked values of an `oauth` table, or of the flags for one. An empty value is left out."""
+    values: dict[str, Any] = {}
+    for key, value in table.values.items():
+        place = table.place(key)
+        if key not in OAuthOptions._fields:
+            raise table.error(key, f"is not a known key: {suggestion(key, OAuthOptions._fields)}")
+        items = value if key == "scopes" and isinstance(value, list) else [value]
+        if text := " ".join(as_text(item, place) for item in items).strip():
+            values[key] = _OAUTH_READERS.get(key, _printable)(text, place)
+    return values
+
+
+def check_together(oauth: OAuthOptions, table: Table) -> None:
+    """Refuse settings that do not go together, by their names in `table`."""
+    if oauth.client_secret and not oauth.client_id:
+        raise table.error("client_id", "is missing: a client secret needs it")
+    if oauth.client_id and oauth.client_metadata_url:
+        raise table.error("client_metadata_url", "takes the place of a client id: give only one of them")
+
+
+def _printable(text: str, place: str) -> str:
+    if not re.fullmatch(r"[ -~]+", text):
+        raise ConfigError(f"{place} should be one line of printable ASCII")
+    return text
+
+
+def _scopes(text: str, place: str) -> tuple[str, ...]:
+    if re.search(r"[^\s!#-\[\]-~]", text):
+        raise ConfigError(
+            f"{place} should be names with commas or spaces between them, such as repo,read:org"
+        )
+    return tuple(text.replace(",", " ").split())
+
+
+def _redirect_uri(text: str, place: str) -> str:
+    uri = LOOPBACK_URI.fullmatch(text)
+    if not uri or int(uri[2] or 0) > 65535:
+        raise ConfigError(f"{place} should be on this machine, such as http://127.0.0.1:8765/callback")
+    return f"{uri[1]}:{uri[2] or 0}{uri[3] or ''}"
+
+
+def _document_url(text: str, place: str) -> str:
+    if not re.fullmatch(r"https://[\w.:\[\]-]+(?:/(?!\.\.?(?:/|$))[\w.~@-]+)+/?", text, re.ASCII):
+        raise ConfigError(
+            f"{place} should be an https:// URL with a path, such as https://example.com/client.json"
+        )
+    return checked_url(text, place)
+
+
+_OAUTH_READERS: dict[str, Callable[[str, str], object]] = {
+    "issuer": checked_url,
+    "client_metadata_url": _document_url,
+    "redirect_uri": _redirect_uri,
+    "scopes": _scopes,
+}

@@ -16,7 +16,7 @@ from mcp_guard.config.table import PREFIX, Table, as_text, canonical, references
 from mcp_guard.errors import ConfigError
 
 COMMAND_KEYS = ("command", "args", "env", "cwd")
-REMOTE_KEYS = ("url", "headers", "transport")
+REMOTE_KEYS = ("url", "headers", "transport", "oauth")
 
 _NEVER_WITHHELD = (
     r"PATH|PATHEXT|HOME|PWD|USER|USERNAME|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|XDG_\w+|TMPDIR|TEMP|TMP"
@@ -37,11 +37,29 @@ class Command(NamedTuple):
         return f"Command({self.argv[0]!r}, ...)"
 
 
+class OAuthOptions(NamedTuple):
+    """How to sign in. With none set, the guard registers itself and asks for what the server suggests."""
+
+    client_id: str | None = None
+    client_secret: str | None = None
+    issuer: str | None = None
+    """The one authorization server to use."""
+    client_metadata_url: str | None = None
+    """The URL of a Client ID Metadata Document."""
+    redirect_uri: str | None = None
+    """A loopback URI, in which port 0 stands for any free one."""
+    scopes: tuple[str, ...] | None = None
+
+    def __repr__(self) -> str:
+        return "OAuthOptions(...)"
+
+
 class Remote(NamedTuple):
     url: str
     headers: Mapping[str, str] = MappingProxyType({})
     transport: Transport | None = None
     """None tries Streamable HTTP first, then SSE."""
+    oauth: OAuthOptions = OAuthOptions()
 
     def __repr__(self) -> str:
         return f"Remote(..., transport={self.transport!r})"

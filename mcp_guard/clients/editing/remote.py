@@ -1,4 +1,4 @@
-"""Turn a URL entry into one that starts the guard. `config.clients.unwrapping` is the way back."""
+"""Turn a URL entry into one that starts the guard. `clients.unwrapping` is the way back."""
 
 import json
 import re
@@ -8,31 +8,24 @@ from mcp_guard.clients.documents.layout import Table
 from mcp_guard.clients.editing.secrets import is_plain_url, names_a_secret
 from mcp_guard.clients.entry import CannotRewrite, Entry
 from mcp_guard.clients.guard_line import read_guard_line
+from mcp_guard.clients.sign_in import settings_to_carry, with_secret
 from mcp_guard.clients.unwrapping import ORIGINAL_KEYS, unwrapped
 
-_CLIENT_SIGNS_IN = (
-    "oauth",
-    "oauthClient",
-    "auth",
-    "authProviderType",
-    "headersHelper",
-    "http_headers_helper",
-)
 _URL_KEYS = ("url", "httpUrl")
 _CODEX_HEADER_KEYS = ("env_http_headers", "bearer_token_env_var")
 # A stdio entry cannot hold these. They are noted in its `env`, so each may have only a harmless value.
-_MOVED_KEYS = ("oauth", "auth", "transport", "transportType", "args", "env", "environment")
+_MOVED_KEYS = ("oauth", "auth", "scopes", "transport", "transportType", "args", "env", "environment")
+_SECRET_VARIABLE = "MCP_OAUTH_CLIENT_SECRET"
 _NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
 
 def check_convertible(entry: Entry) -> None:
+    """Raise CannotRewrite, with the reason, for a URL entry that would not work as well behind the guard."""
     launch = entry.launch
-    for key in _CLIENT_SIGNS_IN:
-        setting = entry.table.get(key) or launch.get(key)
-        if setting and not (isinstance(setting, dict) and setting.get("enabled") is False):
-            raise CannotRewrite(f"the client signs in to it (`{key}`)")
     names = [*entry.mapping(entry.client.headers_key), *entry.mapping("env_http_headers")]
-    if not launch.get("bearer_token_env_var") and not any(map(names_a_secret, names)):
+    if not (
+        settings_to_carry(entry) or launch.get("bearer_token_env_var") or any(map(names_a_secret, names))
+    ):
         raise CannotRewrite("no header authenticates it, so the client may hold its OAuth tokens")
     if not is_plain_url(entry.url or ""):
         raise CannotRewrite("its URL may hold a secret or is not HTTP, and would go on a command line")
@@ -43,7 +36,7 @@ def check_convertible(entry: Entry) -> None:
 
 
 def converted(entry: Entry, run: list[str]) -> Table:
-    """`run` is the guard's command line, up to the upstream."""
+    """The entry's table, starting the guard. `run` is the guard's command line, up to the upstream."""
     argv = [*run, "--url", entry.url or "", *(["--transport", entry.transport] if entry.transport else [])]
     env: Table = {}
     for name, value in entry.mapping(entry.client.headers_key).items():
@@ -54,13 +47,20 @@ def converted(entry: Entry, run: list[str]) -> Table:
         argv += ["--header-env", f"{name}={variable}"]
     passed_on, options = _codex_variables(entry)
     argv += options
+    for key, value in settings_to_carry(entry).items():
+        if key == "client_secret":
+            env[_SECRET_VARIABLE] = value
+            argv += ["--oauth-client-secret-env", _SECRET_VARIABLE]
+        else:
+            argv += [f"--oauth-{key.replace('_', '-')}", value]
 
     launch = _stdio_launch(entry, argv, env, passed_on)
     if lost := _lost_keys(entry, launch):
         if not lost.keys() <= {"type", entry.client.headers_key, *_MOVED_KEYS} or any(
-            isinstance(value, dict) and value and key != "oauth" for key, value in lost.items()
+            isinstance(value, dict) and value and key not in ("oauth", "auth") for key, value in lost.items()
         ):
             raise CannotRewrite(f"`unwrap` could not restore its `{next(iter(lost))}`")
+        lost = with_secret(lost, "") if _SECRET_VARIABLE in env else lost
         launch = _stdio_launch(entry, argv, {**env, ORIGINAL_KEYS: json.dumps(lost)}, passed_on)
     return entry.with_launch(launch)
 
@@ -94,7 +94,7 @@ def _stdio_launch(entry: Entry, argv: list[str], env: Table, passed_on: list[str
 
 
 def _lost_keys(entry: Entry, launch: Table) -> Table:
-    """Those that `unwrap` would get wrong, with their right values: None for one that was absent."""
+    """The keys that `unwrap` would get wrong, with their right values: None for one that was absent."""
     guarded = replace(entry, table=entry.with_launch(launch))
     line = read_guard_line(guarded.argv or [])
     back = replace(entry, table=unwrapped(guarded, line)).launch if line else {}
