@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_guard.transports.http.param_headers import ParamHeaders
+from mcp_guard.transports.http.mcp_headers import ParamHeaders
 from mcp_guard.wire.message import request, response
 
 

@@ -1,10 +1,10 @@
 """A remote server as an Endpoint.
 
-    endpoint     keeps packets in order, and picks the transport
-    streamable   Streamable HTTP in both eras, with `routing` for its headers
-    sse          the older transport: one stream, and a URL to post to
-    ledger       which requests still wait, so that each gets one answer or one Failure
-    client       HTTP itself: redirects, proxies, certificates, and tokens from `oauth`
+    endpoint      keeps packets in order, and picks the transport
+    streamable    Streamable HTTP in both eras
+    sse           the older transport: one stream, and a URL to post to
+    transfers     which requests still wait, so that each gets one answer or one Failure
+    http_client   HTTP itself: redirects, proxies, certificates, and tokens from `oauth`
 
 A request is posted again only after a status which says that it was turned away, or if it is a
 subscription whose stream broke.

@@ -12,13 +12,13 @@ import anyio
 from anyio.abc import TaskGroup
 
 from mcp_guard.config.targets import Remote
-from mcp_guard.transports.endpoint import Endpoint
-from mcp_guard.transports.http.client.client import Client
-from mcp_guard.transports.http.client.ledger import Exchange, Ledger
-from mcp_guard.transports.http.client.problems import Expired, Problem
-from mcp_guard.transports.http.client.sse import Sse
-from mcp_guard.transports.http.client.streamable import Streamable
-from mcp_guard.transports.http.tool_schemas import ToolSchemas
+from mcp_guard.transports.endpoint import SHUTDOWN, Endpoint
+from mcp_guard.transports.http.client.errors import SessionExpired, TransferError
+from mcp_guard.transports.http.client.http_client import HttpClient
+from mcp_guard.transports.http.client.sse import SseTransport
+from mcp_guard.transports.http.client.streamable import StreamableTransport
+from mcp_guard.transports.http.client.transfers import OpenTransfers, Transfer
+from mcp_guard.transports.http.mcp_headers import ToolSchemas
 from mcp_guard.wire import ids
 from mcp_guard.wire.message import Message, Packet, Received
 
@@ -26,7 +26,6 @@ EXPIRY_SECONDS = 30
 """How long calls that still run on an expired session may keep the next session waiting."""
 ORDER_SECONDS = 2
 """How long a packet waits for the one before it to get there."""
-_GOODBYE_SECONDS = 1
 _LISTING_SECONDS = 10
 _MOST_OUT_OF_TURN = 32
 _WRONG_TRANSPORT = (400, 404, 405)
@@ -34,7 +33,7 @@ _WRONG_TRANSPORT = (400, 404, 405)
 
 @asynccontextmanager
 async def connect(remote: Remote, max_message_bytes: int) -> AsyncIterator[Endpoint]:
-    """Nothing is sent until the first packet is, so that packet's request gets the cause of any failure."""
+    """Open an Endpoint to a URL. It connects with the first packet, whose request gets any failure."""
     raised = None
     async with anyio.create_task_group() as tasks:
         try:
@@ -53,128 +52,130 @@ async def connect(remote: Remote, max_message_bytes: int) -> AsyncIterator[Endpo
 class RemoteEndpoint:
     def __init__(self, remote: Remote, tasks: TaskGroup, limit: int) -> None:
         self._tasks = tasks
-        self._client = Client(remote, tasks)
-        self._ledger = Ledger()
+        self._client = HttpClient(remote, tasks)
+        self._transfers = OpenTransfers()
         self._schemas = ToolSchemas(self.send, _LISTING_SECONDS)
-        self._streamable = Streamable(self._client, self._ledger, self._schemas, tasks, limit)
-        self._sse = Sse(self._client, self._ledger, tasks, limit)
+        self._streamable = StreamableTransport(self._client, self._transfers, self._schemas, tasks, limit)
+        self._sse = SseTransport(self._client, self._transfers, tasks, limit)
         self._transport = remote.transport
-        self._queue: deque[Exchange] = deque()
+        self._queue: deque[Transfer] = deque()
         self._held = self._expired = False
         self._out_of_turn = anyio.Semaphore(_MOST_OUT_OF_TURN)
 
     async def receive(self) -> Received:
-        while self._schemas.take_own_answer(received := await self._ledger.inbox.take()):
+        while self._schemas.requester.take(received := await self._transfers.inbox.take()):
             pass
         return received
 
     def send(self, packet: Packet) -> None:
-        exchange = self._ledger.open(packet)
-        cancelled = self._ledger.settle(ids.cancelled_id(packet)) if isinstance(packet, Message) else None
+        transfer = self._transfers.open(packet)
+        cancelled = self._transfers.settle(ids.cancelled_id(packet)) if isinstance(packet, Message) else None
         if self._over:
-            self._ledger.hand_back(exchange)
+            self._transfers.hand_back(transfer)
         elif cancelled is not None or (isinstance(packet, Message) and packet.is_response):
-            self._tasks.start_soon(self._run_out_of_turn, exchange, cancelled)
+            self._tasks.start_soon(self._run_out_of_turn, transfer, cancelled)
         else:
-            self._queue.append(exchange)
+            self._queue.append(transfer)
             self._advance()
 
     async def drain(self) -> None:
-        await self._until(lambda: not self._ledger.backed_up)
+        await self._until(lambda: not self._transfers.backed_up)
 
     async def close(self) -> None:
         """Let the last packets out, end the session, and stop every task."""
-        await self._until(lambda: self._over or not self._ledger.unwritten_bytes, _GOODBYE_SECONDS)
-        self._ledger.close("the connection was closed")
+        await self._until(lambda: self._over or not self._transfers.unwritten_bytes, SHUTDOWN.grace)
+        self._transfers.close("the connection was closed")
         self._tasks.cancel_scope.cancel()
         if not self._expired:
-            with anyio.move_on_after(_GOODBYE_SECONDS):
+            with anyio.move_on_after(SHUTDOWN.grace):
                 await self._streamable.end_session()
         await self._client.close()
 
     @property
     def _over(self) -> bool:
-        return self._expired or self._ledger.inbox.closed is not None
+        return self._expired or self._transfers.inbox.closed is not None
 
     def _advance(self) -> None:
         while self._queue and not self._held:
-            exchange = self._queue.popleft()
+            transfer = self._queue.popleft()
             if self._over:
-                self._ledger.hand_back(exchange)
+                self._transfers.hand_back(transfer)
                 continue
-            self._tasks.start_soon(self._run, exchange)
-            if exchange.method == "initialize" or not exchange.has_requests:
+            self._tasks.start_soon(self._run, transfer)
+            if transfer.method == "initialize" or not transfer.has_requests:
                 self._held = True
-                self._tasks.start_soon(self._hold_behind, exchange)
+                self._tasks.start_soon(self._hold_behind, transfer)
 
-    async def _hold_behind(self, exchange: Exchange) -> None:
-        if exchange.has_requests:
-            await self._until(lambda: not exchange.waiting)
+    async def _hold_behind(self, transfer: Transfer) -> None:
+        if transfer.has_requests:
+            await self._until(lambda: not transfer.waiting)
         else:
-            await self._until(lambda: exchange.finished, ORDER_SECONDS)
+            await self._until(lambda: transfer.finished, ORDER_SECONDS)
         self._held = False
         self._advance()
 
-    async def _run_out_of_turn(self, exchange: Exchange, cancelled: Exchange | None) -> None:
-        """A response or a cancellation, for which the request at the head of the queue may be waiting."""
+    async def _run_out_of_turn(self, transfer: Transfer, cancelled: Transfer | None) -> None:
+        """Send a response or a cancellation at once, as the head of the queue may be waiting for it."""
         if cancelled is not None and not cancelled.waiting:
             if cancelled.started:
                 await self._until(lambda: cancelled.written, ORDER_SECONDS)
             cancelled.scope.cancel()
         async with self._out_of_turn:
-            await self._run(exchange)
+            await self._run(transfer)
 
-    async def _run(self, exchange: Exchange) -> None:
+    async def _run(self, transfer: Transfer) -> None:
         try:
-            if self._over or (exchange.has_requests and not exchange.waiting):
-                self._ledger.hand_back(exchange)
+            if self._over or (transfer.has_requests and not transfer.waiting):
+                self._transfers.hand_back(transfer)
                 return
-            exchange.started = True
-            with exchange.scope:
-                await self._carry(exchange)
-        except Problem as problem:
-            self._ledger.fail(exchange, problem)
-        except Expired:
-            self._ledger.hand_back(exchange)
+            transfer.started = True
+            with transfer.scope:
+                await self._carry(transfer)
+        except TransferError as failure:
+            self._transfers.fail(transfer, failure)
+        except SessionExpired:
+            self._transfers.hand_back(transfer)
             await self._expire()
         except Exception as error:  # a bug costs one request, not the connection
-            self._ledger.fail(exchange, Problem(f"the guard's HTTP client raised {type(error).__name__}"))
+            self._transfers.fail(
+                transfer, TransferError(f"the guard's HTTP client raised {type(error).__name__}")
+            )
         finally:
-            self._ledger.finish(exchange)
+            self._transfers.finish(transfer)
 
-    async def _carry(self, exchange: Exchange) -> None:
+    async def _carry(self, transfer: Transfer) -> None:
         if self._transport != "sse":
             try:
-                await self._streamable.carry(exchange)
+                await self._streamable.carry(transfer)
                 return
-            except Problem as problem:
-                if not self._may_be_sse(exchange, problem):
+            except TransferError as failure:
+                if not self._may_be_sse(transfer, failure):
                     raise
-                await self._fall_back(problem)
-        await self._sse.carry(exchange)
+                await self._fall_back(failure)
+        await self._sse.carry(transfer)
 
-    def _may_be_sse(self, exchange: Exchange, problem: Problem) -> bool:
-        if self._transport == "http" or self._streamable.confirmed or problem.status not in _WRONG_TRANSPORT:
+    def _may_be_sse(self, transfer: Transfer, failure: TransferError) -> bool:
+        if self._transport == "http" or self._streamable.confirmed or failure.status not in _WRONG_TRANSPORT:
             return False
-        if exchange.method == "server/discover":  # a client falls back from this by itself, to `initialize`
+        if transfer.method == "server/discover":  # a client falls back from this by itself, to `initialize`
             return False
-        return exchange.method == "initialize" or problem.error is None
+        return transfer.method == "initialize" or failure.error is None
 
-    async def _fall_back(self, first: Problem) -> None:
+    async def _fall_back(self, first: TransferError) -> None:
         try:
             await self._sse.open()
-        except Problem as second:
+        except TransferError as second:
             raise first if second.status in (200, *_WRONG_TRANSPORT) else second from None
         self._transport = "sse"
 
     async def _expire(self) -> None:
         if not self._expired:
             self._expired = True
-            await self._until(lambda: self._ledger.idle, EXPIRY_SECONDS)
-            self._ledger.close("the server ended the session")
+            await self._until(lambda: self._transfers.idle, EXPIRY_SECONDS)
+            self._transfers.close("the server ended the session")
 
     async def _until(self, condition: Callable[[], bool], seconds: float = math.inf) -> None:
         if not condition():
             with anyio.move_on_after(seconds):
                 while not condition():
-                    await self._ledger.changed.wait()
+                    await self._transfers.changed.wait()

@@ -1,54 +1,140 @@
-"""When to use OAuth, and the token in use. The SDK is imported only once there is something for it to do."""
+"""The user's tokens for one server, through the SDK: stored, refreshed, and got by signing in."""
 
-import hashlib
-import os
+import logging
 import re
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
+import anyio
 import httpx2
-import platformdirs
 from anyio.abc import TaskGroup
+from mcp.client import oauth
 
-from mcp_guard.transports.http.imports import preload
+from mcp_guard.transports.http.client.errors import TransferError, origin, refused
+from mcp_guard.transports.http.client.http_client import new_client, token_folder
 
-if TYPE_CHECKING:
-    from mcp_guard.transports.http.client.account import Account
+log = logging.getLogger("mcp_guard")
+
+_FAILURE_SECONDS = 5
+"""How long a failed sign-in stands, so that a client's next try does not open another tab at once."""
+_PAST_THE_ORIGIN = re.compile(r"(https?://[^/?#\s]+)[^\s'\"]*")
+_turns: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
+"""Sessions that share a server sign in one at a time, and the later ones find the first one's tokens."""
 
 
-def token_folder(url: httpx2.URL) -> Path:
-    """One for each server, so that deleting it signs out of that server alone."""
-    host = re.sub(r"[^\w.-]", "_", url.raw_host.decode())[:100]
-    digest = hashlib.sha256(str(url).encode()).hexdigest()[:16]
-    return platformdirs.user_data_path("mcp-guard", appauthor=False) / "oauth" / f"{host}-{digest}"
+@dataclass
+class _SignIn:
+    done: anyio.Event = field(default_factory=anyio.Event)
+    error: oauth.OAuthError | None = None
 
 
-class OAuth:
+class _Steps(oauth.OAuthSteps):
+    """Keeps the real link. The SDK hands over only one to a loopback page, of no use on another machine."""
+
+    link = ""
+
+    async def start_authorization(
+        self,
+        ctx: oauth.StepContext,
+        discovery: oauth.Discovery,
+        client: oauth.RegisteredClient,
+        scopes: Sequence[str],
+        /,
+        **params: str | None,
+    ) -> oauth.PendingAuthorization:
+        pending = await super().start_authorization(ctx, discovery, client, scopes, **params)
+        self.link = pending.url
+        return pending
+
+
+class Account:
     def __init__(self, url: httpx2.URL, tasks: TaskGroup) -> None:
+        folder = token_folder(url)
         self._url = url
         self._tasks = tasks
-        self._folder = token_folder(url)
-        self._in_use = os.path.isdir(self._folder)
-        self._account: Account | None = None
-
-    @staticmethod
-    def is_asked_for(response: httpx2.Response) -> bool:
-        if response.status_code == 403:
-            return "insufficient_scope" in response.headers.get("www-authenticate", "")
-        return response.status_code == 401
+        self._turn = _turns.setdefault(folder, anyio.Lock())
+        self._steps = _Steps()
+        store = oauth.FileOAuthStore(folder, encryption_key=None)
+        browser = oauth.BrowserAuth(
+            "mcp-guard", store=store, steps=self._steps, http_client_factory=new_client
+        )
+        self._auth = browser.for_server(str(url))
+        self._tokens: oauth.Tokens | None = None
+        self._signing_in: _SignIn | None = None
 
     async def token(self) -> str | None:
-        """The stored token, refreshed if it is about to expire."""
-        return await (await self._open()).token() if self._in_use else None
+        if self._tokens is not None and not self._tokens.expires_soon:
+            return self._tokens.access_token
+        try:
+            return await self._stored()
+        except oauth.OAuthError:  # if the server wants a token it will ask, and `replace` says what is wrong
+            return None
 
     async def replace(self, rejected: str | None, response: httpx2.Response, may_sign_in: bool) -> str:
-        """Another token to try, after the server turned a request away. Raises Problem."""
-        self._in_use = True
-        return await (await self._open()).replace(rejected, response, may_sign_in)
+        challenge = oauth.Challenge.from_response(response, str(self._url))
+        try:
+            try:
+                return await self._stored(rejected, challenge)
+            except oauth.AuthorizationRequiredError:
+                if not may_sign_in:
+                    raise
+            await self._wait_for_sign_in(rejected, challenge)
+            return await self._stored()
+        except oauth.OAuthError as error:
+            reason = f"{refused(response).reason}, and signing in failed ({_describe(error)})"
+            raise TransferError(reason, may_have_run=False, status=response.status_code) from None
 
-    async def _open(self) -> "Account":
-        await preload("mcp_guard.transports.http.client.account")
-        from mcp_guard.transports.http.client.account import Account
+    async def _stored(self, rejected: str | None = None, challenge: oauth.Challenge | None = None) -> str:
+        token = await self._auth.get_access_token(rejected_token=rejected, challenge=challenge)
+        self._tokens = await self._auth.get_tokens()
+        return token
 
-        self._account = self._account or Account(self._url, self._folder, self._tasks)
-        return self._account
+    async def _wait_for_sign_in(self, rejected: str | None, challenge: oauth.Challenge | None) -> None:
+        """Start or join a sign-in. It has its own task, as a client may give up while the user types."""
+        if self._signing_in is None:
+            self._signing_in = _SignIn()
+            self._tasks.start_soon(self._sign_in, self._signing_in, rejected, challenge)
+        attempt = self._signing_in
+        await attempt.done.wait()
+        if attempt.error is not None:
+            raise attempt.error
+
+    async def _sign_in(
+        self, attempt: _SignIn, rejected: str | None, challenge: oauth.Challenge | None
+    ) -> None:
+        try:
+            async with self._turn:
+                try:
+                    await self._stored(rejected, challenge)
+                except oauth.AuthorizationRequiredError:
+                    await oauth.authorize_in_browser(self._auth, challenge, open_url=self._show)
+        except oauth.OAuthError as error:
+            attempt.error = error
+        attempt.done.set()
+        if attempt.error is not None:
+            await anyio.sleep(_FAILURE_SECONDS)
+        self._signing_in = None
+
+    async def _show(self, loopback_link: str) -> None:
+        log.warning("to sign in to %s, open %s", origin(self._url), self._steps.link)
+        threading.Thread(target=_open_browser, args=[loopback_link], daemon=True).start()
+
+
+def _open_browser(link: str) -> None:
+    """Open a link from another process, so that the browser cannot write to the protocol's stdout."""
+    null = subprocess.DEVNULL
+    command = [sys.executable, "-I", "-m", "webbrowser", link]
+    with suppress(OSError):
+        subprocess.run(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
+
+
+def _describe(error: oauth.OAuthError) -> str:
+    if isinstance(error, oauth.PreRegistrationRequiredError):
+        return "it has no OAuth that a client can register for: pass a token with --header-env"
+    return _PAST_THE_ORIGIN.sub(r"\1", str(error))[:300]

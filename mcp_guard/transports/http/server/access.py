@@ -13,7 +13,7 @@ _LOOPBACK_ORIGINS = tuple(f"{scheme}://{host}" for scheme in ("http", "https") f
 _ANY_PORT = r"(?::\d+)?"
 
 
-class Access:
+class AccessPolicy:
     def __init__(self, settings: Settings, host: str, *, loopback: bool) -> None:
         """`host` is the address that we listen on, as a URL would have it."""
         self._token = (settings.auth_token or "").encode()
@@ -65,7 +65,7 @@ class Access:
 
 
 def preflight_headers(exchange: HttpExchange) -> list[Header]:
-    """A browser heeds these only beside the header that `check_origin` adds for a listed origin."""
+    """The answer to a CORS preflight. A browser heeds it only if `check_origin` has allowed the origin."""
     wanted = exchange.headers.get("access-control-request-headers", "")
     return [
         (b"access-control-allow-methods", b"GET, POST, DELETE"),
@@ -75,7 +75,7 @@ def preflight_headers(exchange: HttpExchange) -> list[Header]:
 
 
 def _check_entries(hosts: Iterable[str], origins: Iterable[str]) -> None:
-    """An entry of the wrong form would match nothing, and say nothing."""
+    """Refuse an entry of the wrong form, which would match nothing and say nothing."""
     for host in hosts:
         if not host or "/" in host:
             raise ConfigError(f"allowed_hosts: {host!r} is not a host, such as mcp.example.com")

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qs
 
-from mcp_guard.transports.http.imports import preload
-from mcp_guard.transports.http.server.access import Access, preflight_headers
+from mcp_guard.transports.http import preload
+from mcp_guard.transports.http.server.access import AccessPolicy, preflight_headers
 from mcp_guard.transports.http.server.connections import Connections
 from mcp_guard.transports.http.server.exchange import (
     JSON_TYPE,
@@ -17,9 +17,13 @@ from mcp_guard.transports.http.server.exchange import (
     Send,
     unavailable,
 )
-from mcp_guard.transports.http.server.session import Session, requests_in
-from mcp_guard.transports.http.server.sse_session import SseSession
-from mcp_guard.transports.http.server.streamable_session import SESSION_HEADER, StreamableSession
+from mcp_guard.transports.http.server.sessions import (
+    SESSION_HEADER,
+    HttpSession,
+    SseSession,
+    StreamableSession,
+    requests_in,
+)
 from mcp_guard.wire.message import Failure, Message, Received, RequestId
 from mcp_guard.wire.revisions import HANDSHAKE_REVISIONS, is_stateless
 
@@ -28,8 +32,8 @@ log = logging.getLogger("mcp_guard")
 _SSE_POST_PATH = "/messages"
 
 
-class App:
-    def __init__(self, access: Access, connections: Connections, max_message_bytes: int) -> None:
+class HttpApp:
+    def __init__(self, access: AccessPolicy, connections: Connections, max_message_bytes: int) -> None:
         self._access = access
         self._connections = connections
         self._limit = max_message_bytes
@@ -103,7 +107,7 @@ class App:
 
         self._check_running(request_id)
         message = stateless.checked(exchange, received)
-        await stateless.post(self._connections.shared(), exchange, message)
+        await self._connections.shared().post(exchange, message)
 
     async def _initialize(self, exchange: HttpExchange, request: Message) -> None:
         self._check_running(request.id)
@@ -112,7 +116,7 @@ class App:
         with session.in_use():
             await session.initialize(exchange, request)
 
-    async def _post_in_session(self, exchange: HttpExchange, session: Session) -> None:
+    async def _post_in_session(self, exchange: HttpExchange, session: HttpSession) -> None:
         # Not yet a use: a client that leaves goes unnoticed here, and would keep the session for ever.
         await session.inbox.wait_for_room()
         with session.in_use():
@@ -158,7 +162,7 @@ class App:
 
 
 def _names_stateless_revision(exchange: HttpExchange) -> bool:
-    """An unknown revision counts, so that it gets the error which lists the known ones."""
+    """Whether the header names that era. An unknown revision counts, so as to be told the known ones."""
     revision = exchange.headers.get("mcp-protocol-version")
     return revision is not None and revision not in HANDSHAKE_REVISIONS
 

@@ -9,23 +9,20 @@ import anyio
 from anyio.abc import TaskGroup
 
 from mcp_guard.config.settings import Settings
-from mcp_guard.transports.endpoint import Endpoint
+from mcp_guard.transports.endpoint import SHUTDOWN, Endpoint
 from mcp_guard.transports.http.server.exchange import HttpRefusal, unavailable
-from mcp_guard.transports.http.server.session import Session
+from mcp_guard.transports.http.server.sessions import HttpSession
 from mcp_guard.wire.message import RequestId
 
 if TYPE_CHECKING:
-    from mcp_guard.transports.http.server.shared import Shared
+    from mcp_guard.transports.http.server.stateless import SharedEndpoint
 
 log = logging.getLogger("mcp_guard")
 
 Serve = Callable[[Endpoint, str], Awaitable[object]]
 """Serves one client until it closes. The string is the client's part of the store."""
 
-_ENDING_SECONDS = 7
-"""How long a closed session's relay has to end by itself. One whose server does not read never would."""
-
-_Kind = TypeVar("_Kind", bound=Session)
+_Kind = TypeVar("_Kind", bound=HttpSession)
 
 
 class Connections:
@@ -33,15 +30,15 @@ class Connections:
         self._serve = serve
         self._settings = settings
         self._tasks = tasks
-        self._sessions: dict[str, Session] = {}
-        self._shared: Shared | None = None
+        self._sessions: dict[str, HttpSession] = {}
+        self._shared: SharedEndpoint | None = None
         self._warned_of_limit = False
 
-    def shared(self) -> "Shared":
+    def shared(self) -> "SharedEndpoint":
         if self._shared is None:
-            from mcp_guard.transports.http.server.shared import Shared
+            from mcp_guard.transports.http.server.stateless import SharedEndpoint
 
-            self._shared = Shared(self._settings.max_message_bytes)
+            self._shared = SharedEndpoint(self._settings.max_message_bytes)
             self._tasks.start_soon(self._run_shared, self._shared)
         return self._shared
 
@@ -49,7 +46,7 @@ class Connections:
         if self._shared is not None:
             await self._shared.inbox.wait_for_room()
 
-    def open(self, session: Session, request_id: RequestId | None = None) -> None:
+    def open(self, session: HttpSession, request_id: RequestId | None = None) -> None:
         limit = self._settings.max_sessions
         if sum(not other.closed.is_set() for other in self._sessions.values()) >= limit:
             text = f"no new session can be opened, because max_sessions ({limit}) are open"
@@ -75,17 +72,17 @@ class Connections:
         for endpoint in self._endpoints():
             endpoint.end(reason)
 
-    def _endpoints(self) -> "list[Session | Shared]":
+    def _endpoints(self) -> "list[HttpSession | SharedEndpoint]":
         return [*self._sessions.values(), *([self._shared] if self._shared else [])]
 
-    async def _run_shared(self, shared: "Shared") -> None:
+    async def _run_shared(self, shared: "SharedEndpoint") -> None:
         try:
             await self._serve_alone(shared, "")
         finally:
             self._shared = None
             shared.end("its connection to the server ended")
 
-    async def _run_session(self, session: Session) -> None:
+    async def _run_session(self, session: HttpSession) -> None:
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._expire, session, tasks.cancel_scope)
@@ -102,10 +99,10 @@ class Connections:
         except Exception as error:  # one connection's fault must not end the others
             log.error("a connection ended on an internal error (%s)", type(error).__name__)
 
-    async def _expire(self, session: Session, serving: anyio.CancelScope) -> None:
+    async def _expire(self, session: HttpSession, serving: anyio.CancelScope) -> None:
         limit = self._settings.session_idle_seconds
         while not session.closed.is_set() and (left := limit - session.idle_seconds) > 0:
             with anyio.move_on_after(left):
                 await session.closed.wait()
         session.close("the session expired")
-        serving.deadline = anyio.current_time() + _ENDING_SECONDS
+        serving.deadline = anyio.current_time() + SHUTDOWN.relay  # it never ends if its server does not read

@@ -102,7 +102,7 @@ class HttpExchange:
         return self._send({"type": "http.response.start", "status": status, "headers": [*headers, *added]})
 
     def write(self, body: bytes, *, more: bool) -> Awaitable[None]:
-        """Waits while the socket is full."""
+        """Write part of the body, waiting while the socket is full."""
         return self._send({"type": "http.response.body", "body": body, "more_body": more})
 
     async def reply(self, status: int, body: bytes = b"", *headers: Header) -> None:
@@ -137,7 +137,7 @@ def content_length(size: int) -> Header:
 
 
 def _fold(lines: Iterable[Header]) -> dict[str, str]:
-    """Repeated headers are joined, so that no check can pass on one copy while a router read the other."""
+    """Join repeated headers, so that no check can pass on one copy while a router read the other."""
     headers: dict[str, str] = {}
     for raw_name, raw_value in lines:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")

@@ -33,13 +33,13 @@ def event(packet: Packet) -> bytes:
 
 
 class Backlog:
-    """The bytes that wait in all the outlets of one Endpoint."""
+    """The bytes that wait in all the streams of one Endpoint."""
 
     def __init__(self) -> None:
         self.size = 0
         self.shrunk = Wakeup()
         self.stalled: dict[ResponseStream, None] = {}
-        """The outlets that wait for their sockets, the longest waiting first."""
+        """The streams that wait for their sockets, the longest waiting first."""
 
     def shed(self, limit: int) -> None:
         """Give up on clients that do not read, until at most `limit` bytes wait."""

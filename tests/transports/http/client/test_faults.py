@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
-from mcp_guard.transports.http.client.streamable import Streamable
+from mcp_guard.transports.http.client.streamable import StreamableTransport
 from mcp_guard.wire.message import Failure, notification, request
 from tests.support.http_server import encode, http_server, result_for
 
@@ -135,7 +135,7 @@ async def test_a_notification_that_is_refused_is_logged(caplog):
 
 
 async def test_a_bug_of_ours_costs_one_request(monkeypatch):
-    monkeypatch.setattr(Streamable, "_deliver", lambda *_: 1 / 0)
+    monkeypatch.setattr(StreamableTransport, "_deliver", lambda *_: 1 / 0)
     with http_server() as server:
         async with remote(server.url) as endpoint:
             failure = await ask(endpoint, call(1))

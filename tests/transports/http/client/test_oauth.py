@@ -9,7 +9,7 @@ import anyio
 import httpx2
 import pytest
 
-from mcp_guard.transports.http.client.oauth import token_folder
+from mcp_guard.transports.http.client.http_client import token_folder
 from tests.support.browser import BROWSER, NO_BROWSER, grants, visit
 from tests.support.http_server import http_server
 from tests.support.sdk_process import sdk_server

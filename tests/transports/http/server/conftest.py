@@ -8,7 +8,7 @@ import pytest
 
 from mcp_guard.config.settings import Settings
 from mcp_guard.transports.endpoint import Closed
-from mcp_guard.transports.http.server.server import Server
+from mcp_guard.transports.http.server.http_server import HttpServer
 from mcp_guard.wire.parse import parse
 from tests.support.http_client import INITIALIZE, connect, request
 
@@ -40,7 +40,7 @@ class Upstream:
 
 class Front:
     def __init__(self, stack, settings):
-        self.server = Server(Settings(**settings), "127.0.0.1", 0)
+        self.server = HttpServer(Settings(**settings), "127.0.0.1", 0)
         self.http = connect(self.server.url)
         self.upstreams, self.stops = asyncio.Queue(), asyncio.Queue()
         self.running = asyncio.create_task(self.server.run(self._serve, self.stops.get))

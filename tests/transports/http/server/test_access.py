@@ -2,7 +2,7 @@ import pytest
 
 from mcp_guard.config.settings import Settings
 from mcp_guard.errors import ConfigError
-from mcp_guard.transports.http.server.access import Access
+from mcp_guard.transports.http.server.access import AccessPolicy
 from mcp_guard.transports.http.server.exchange import HttpExchange, HttpRefusal
 
 pytestmark = pytest.mark.anyio
@@ -70,15 +70,15 @@ async def test_a_browser_may_call_from_a_listed_origin_only(start):
 
 def test_an_address_beyond_loopback_needs_a_token():
     with pytest.raises(ConfigError, match="auth_token"):
-        Access(Settings(), "0.0.0.0", loopback=False)
+        AccessPolicy(Settings(), "0.0.0.0", loopback=False)
 
 
 def test_beyond_loopback_any_host_is_accepted_until_some_are_listed():
     scope = {"method": "GET", "path": "/mcp", "query_string": b"", "headers": [(b"host", b"lb.example:443")]}
     exchange = HttpExchange(scope, None, None)
-    Access(Settings(auth_token="t"), "0.0.0.0", loopback=False).check_host(exchange)
+    AccessPolicy(Settings(auth_token="t"), "0.0.0.0", loopback=False).check_host(exchange)
     with pytest.raises(HttpRefusal, match="allowed_hosts"):
-        Access(Settings(auth_token="t", allowed_hosts=["a.example"]), "::", loopback=False).check_host(
+        AccessPolicy(Settings(auth_token="t", allowed_hosts=["a.example"]), "::", loopback=False).check_host(
             exchange
         )
 
@@ -89,4 +89,4 @@ def test_beyond_loopback_any_host_is_accepted_until_some_are_listed():
 )
 def test_an_entry_that_could_never_match_is_a_config_error(key, entry):
     with pytest.raises(ConfigError, match=key):
-        Access(Settings(**{key: [entry]}), "127.0.0.1", loopback=True)
+        AccessPolicy(Settings(**{key: [entry]}), "127.0.0.1", loopback=True)

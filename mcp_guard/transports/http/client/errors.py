@@ -30,8 +30,8 @@ _ADVICE = {
 }
 
 
-class Problem(Exception):
-    """One HTTP exchange came to nothing."""
+class TransferError(Exception):
+    """One HTTP request came to nothing."""
 
     def __init__(self, reason: str, *, may_have_run: bool = True, status: int | None = None) -> None:
         super().__init__(reason)
@@ -42,7 +42,7 @@ class Problem(Exception):
         """The server's own JSON-RPC error, where that says it better."""
 
 
-class Expired(Exception):
+class SessionExpired(Exception):
     """The server turned a packet away because it no longer knows the session."""
 
 
@@ -55,12 +55,12 @@ def media_type(response: httpx2.Response) -> str:
     return content_type.partition(";")[0].strip().lower()
 
 
-def refused(response: httpx2.Response) -> Problem:
-    """For a response with the wrong status, or a web page."""
+def refused(response: httpx2.Response) -> TransferError:
+    """Describe a response with the wrong status, or a web page."""
     status, server = response.status_code, origin(response.url)
     if response.is_success:
         what = "an HTML page" if media_type(response) == "text/html" else "the wrong type of content"
-        return Problem(f"{server} answered with {what}, not MCP: check the URL", status=status)
+        return TransferError(f"{server} answered with {what}, not MCP: check the URL", status=status)
     reason = f"{server} answered HTTP {status} {_PHRASES.get(status, '')}".rstrip()
     wait = response.headers.get("retry-after", "")
     if response.next_request is not None:
@@ -70,26 +70,26 @@ def refused(response: httpx2.Response) -> Problem:
         reason += f": try again in {wait} s"
     elif status in _ADVICE:
         reason += f": {_ADVICE[status]}"
-    return Problem(reason, may_have_run=status not in _TURNED_AWAY, status=status)
+    return TransferError(reason, may_have_run=status not in _TURNED_AWAY, status=status)
 
 
-def refusal(response: httpx2.Response, body: bytes, waiting: Container[RequestId]) -> Problem:
+def refusal(response: httpx2.Response, body: bytes, waiting: Container[RequestId]) -> TransferError:
     """As `refused`, with the JSON-RPC error in the body, unless the status says more than that does."""
-    problem, error = refused(response), parse(body)
+    failure, error = refused(response), parse(body)
     if isinstance(error, Message) and error.is_response and error.is_error:
         is_protocol_error = response.is_client_error and response.status_code not in (401, 403, 429)
         if is_protocol_error or error.id in waiting:
-            problem.error = error
-    return problem
+            failure.error = error
+    return failure
 
 
-def broken(error: Exception, url: httpx2.URL) -> Problem:
-    """For one of BROKEN."""
+def broken(error: Exception, url: httpx2.URL) -> TransferError:
+    """Describe an exception that is one of BROKEN."""
     if isinstance(error, _NEVER_SENT):
-        return Problem(f"could not reach {origin(url)}: {_cause(error)}", may_have_run=False)
+        return TransferError(f"could not reach {origin(url)}: {_cause(error)}", may_have_run=False)
     if isinstance(error, httpx2.DecodingError):
-        return Problem(f"the reply from {origin(url)} could not be decompressed")
-    return Problem(f"the connection to {origin(url)} broke before the answer came")
+        return TransferError(f"the reply from {origin(url)} could not be decompressed")
+    return TransferError(f"the connection to {origin(url)} broke before the answer came")
 
 
 def _cause(error: Exception) -> str:

@@ -5,7 +5,7 @@ import logging
 import anyio
 
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
-from mcp_guard.transports.http.client.problems import Problem
+from mcp_guard.transports.http.client.errors import TransferError
 from mcp_guard.transports.memory import Mailbox
 from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.message import Failure, Message, Packet, Received, RequestId, elements
@@ -17,7 +17,7 @@ _LINGER_SECONDS = 1
 _PACKET_OVERHEAD_BYTES = 4096
 
 
-class Exchange:
+class Transfer:
     """One packet on its way to the server, and what comes back for it."""
 
     def __init__(self, packet: Packet) -> None:
@@ -42,12 +42,12 @@ class Exchange:
         self.scope.deadline = anyio.current_time() + _LINGER_SECONDS
 
 
-class Ledger:
+class OpenTransfers:
     def __init__(self) -> None:
         self.inbox = Mailbox()
         self.changed = Wakeup()
         self.unwritten_bytes = 0
-        self._waiting: dict[RequestId, Exchange] = {}
+        self._waiting: dict[RequestId, Transfer] = {}
         self._unrun: list[RequestId] = []
 
     @property
@@ -58,78 +58,78 @@ class Ledger:
     def idle(self) -> bool:
         return not self._waiting
 
-    def open(self, packet: Packet) -> Exchange:
-        exchange = Exchange(packet)
-        self._waiting.update(dict.fromkeys(exchange.waiting, exchange))
-        self.unwritten_bytes += exchange.weight
-        return exchange
+    def open(self, packet: Packet) -> Transfer:
+        transfer = Transfer(packet)
+        self._waiting.update(dict.fromkeys(transfer.waiting, transfer))
+        self.unwritten_bytes += transfer.weight
+        return transfer
 
-    def mark_written(self, exchange: Exchange) -> None:
-        if not exchange.written:
-            exchange.written = True
-            self.unwritten_bytes -= exchange.weight
+    def mark_written(self, transfer: Transfer) -> None:
+        if not transfer.written:
+            transfer.written = True
+            self.unwritten_bytes -= transfer.weight
             self.changed.fire()
 
-    def finish(self, exchange: Exchange) -> None:
-        """Nothing need stay behind it any longer."""
-        exchange.finished = True
-        self.mark_written(exchange)
+    def finish(self, transfer: Transfer) -> None:
+        """Let the packets that wait behind this one go."""
+        transfer.finished = True
+        self.mark_written(transfer)
         self.changed.fire()
 
-    def settle(self, request_id: RequestId | None) -> Exchange | None:
-        """Stop waiting for one request. Gives its exchange, if it was waiting."""
-        if request_id is None or (exchange := self._waiting.pop(request_id, None)) is None:
+    def settle(self, request_id: RequestId | None) -> Transfer | None:
+        """Stop waiting for one request. Gives its transfer, if it was waiting."""
+        if request_id is None or (transfer := self._waiting.pop(request_id, None)) is None:
             return None
-        del exchange.waiting[request_id]
-        if not exchange.waiting:
-            exchange.linger()
+        del transfer.waiting[request_id]
+        if not transfer.waiting:
+            transfer.linger()
         self.changed.fire()
-        return exchange
+        return transfer
 
-    def deliver(self, received: Received, exchange: Exchange | None = None) -> None:
-        """Pass on what the server sent, in reply to `exchange` or on a stream of its own."""
-        if exchange is not None:
-            exchange.unreadable = received if isinstance(received, Failure) else None
+    def deliver(self, received: Received, transfer: Transfer | None = None) -> None:
+        """Pass on what the server sent, in reply to `transfer` or on a stream of its own."""
+        if transfer is not None:
+            transfer.unreadable = received if isinstance(received, Failure) else None
             if isinstance(received, Failure) and received.is_batch:
                 return  # which batch it was is known here, so the others need not fail with it
             if isinstance(received, Message) and received.is_response and received.id is None:
-                self._answer_all(exchange, received)
+                self._answer_all(transfer, received)
                 return
         for part in elements(received):
-            if isinstance(part, Message) and exchange is not None:
-                part.origin = exchange.id
+            if isinstance(part, Message) and transfer is not None:
+                part.origin = transfer.id
             if part.is_response if isinstance(part, Message) else not part.is_request:
                 self.settle(part.id)
         self.inbox.put(received)
 
-    def fail(self, exchange: Exchange, problem: Problem) -> None:
-        if not exchange.has_requests:
-            log.warning("a notification or a response was not delivered: %s", problem.reason)
-        elif problem.error is not None:
-            self._answer_all(exchange, problem.error)
+    def fail(self, transfer: Transfer, failure: TransferError) -> None:
+        if not transfer.has_requests:
+            log.warning("a notification or a response was not delivered: %s", failure.reason)
+        elif failure.error is not None:
+            self._answer_all(transfer, failure.error)
         else:
-            for request_id in self._take(exchange):
-                self.inbox.put(Failure(problem.reason, request_id, may_have_run=problem.may_have_run))
+            for request_id in self._take(transfer):
+                self.inbox.put(Failure(failure.reason, request_id, may_have_run=failure.may_have_run))
 
-    def hand_back(self, exchange: Exchange) -> None:
-        """Its requests did not run, and may be sent on the next connection."""
-        self._unrun += self._take(exchange)
-        self.finish(exchange)
+    def hand_back(self, transfer: Transfer) -> None:
+        """Give up its requests as not run, so that they may be sent on the next connection."""
+        self._unrun += self._take(transfer)
+        self.finish(transfer)
 
     def close(self, reason: str) -> None:
-        for exchange in {exchange for exchange in self._waiting.values() if not exchange.started}:
-            self.hand_back(exchange)
+        for transfer in {transfer for transfer in self._waiting.values() if not transfer.started}:
+            self.hand_back(transfer)
         # The list is shared, so it also gets what is sent before the relay comes to read this.
         self.inbox.close(Closed(reason, unrun=self._unrun))
         self.changed.fire()
 
-    def _answer_all(self, exchange: Exchange, error: Message) -> None:
-        """An error about the POST as a whole may have no id, or a made-up one."""
-        for request_id in self._take(exchange):
+    def _answer_all(self, transfer: Transfer, error: Message) -> None:
+        """Answer each request with an error about the whole POST, which has no id or a made-up one."""
+        for request_id in self._take(transfer):
             self.inbox.put(error if error.id == request_id else error.replace(id=request_id))
 
-    def _take(self, exchange: Exchange) -> list[RequestId]:
-        ids = [request_id for request_id in exchange.waiting if self._waiting.get(request_id) is exchange]
+    def _take(self, transfer: Transfer) -> list[RequestId]:
+        ids = [request_id for request_id in transfer.waiting if self._waiting.get(request_id) is transfer]
         for request_id in ids:
             self.settle(request_id)
         return ids

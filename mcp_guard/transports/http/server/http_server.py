@@ -1,37 +1,42 @@
 """The socket, uvicorn, and the order in which things stop."""
 
+import asyncio
 import ipaddress
 import logging
+import math
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import anyio
 import uvicorn
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from mcp_guard.config.settings import Settings
 from mcp_guard.errors import ConfigError
-from mcp_guard.transports.http.server.access import Access
-from mcp_guard.transports.http.server.app import App
+from mcp_guard.transports.endpoint import SHUTDOWN
+from mcp_guard.transports.http.server.access import AccessPolicy
+from mcp_guard.transports.http.server.app import HttpApp
 from mcp_guard.transports.http.server.connections import Connections, Serve
-from mcp_guard.transports.http.server.protocol import HttpProtocol
 
 log = logging.getLogger("mcp_guard")
 
 _IDLE_CONNECTION_SECONDS = 75
 """Longer than most load balancers keep one, so that none sends a call down a closing connection."""
-_LAST_WRITES_SECONDS = 1
 _BUSY_POLL_SECONDS = 0.05
+_MOST_HEADER_KIB = 256
 
 
 class _Uvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are the caller's: uvicorn would stop before running calls have finished."""
+        """Leave signals to the caller: uvicorn would stop before running calls have finished."""
         yield
 
 
-class Server:
+class HttpServer:
     def __init__(self, settings: Settings, host: str, port: int) -> None:
         """Binds the socket. Raises ConfigError for a set-up that is not safe, and OSError."""
         try:
@@ -42,7 +47,7 @@ class Server:
         ip = ipaddress.ip_address(address[0])
         url_host = f"[{host}]" if ":" in host else host
         self._settings = settings
-        self._access = Access(settings, url_host, loopback=ip.is_loopback)
+        self._access = AccessPolicy(settings, url_host, loopback=ip.is_loopback)
         self._socket = socket.create_server(
             address, family=family, dualstack_ipv6=ip.version == 6 and ip.is_unspecified
         )
@@ -53,7 +58,7 @@ class Server:
         """Serve until `stop_requested` returns. If it returns again, running calls are not waited for."""
         async with anyio.create_task_group() as http_task, anyio.create_task_group() as connection_tasks:
             connections = Connections(serve, self._settings, connection_tasks)
-            app = App(self._access, connections, self._settings.max_message_bytes)
+            app = HttpApp(self._access, connections, self._settings.max_message_bytes)
             http = _Uvicorn(_config(app))
             http_task.start_soon(http.serve, [self._socket])
             await stop_requested()
@@ -80,11 +85,11 @@ class Server:
                 tasks.cancel_scope.cancel()
 
 
-def _config(app: App) -> uvicorn.Config:
+def _config(app: HttpApp) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         interface="asgi3",
-        http=HttpProtocol,
+        http=_HttpProtocol,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -93,5 +98,58 @@ def _config(app: App) -> uvicorn.Config:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
-        timeout_graceful_shutdown=_LAST_WRITES_SECONDS,
+        timeout_graceful_shutdown=math.ceil(SHUTDOWN.grace),
     )
+
+
+class _HttpProtocol(HttpToolsProtocol):
+    """uvicorn's fast HTTP parser, with a limit on headers, and keeping the body of an upgrade offer.
+
+    By itself it gathers a path, headers and trailers without limit, before any token is checked. And it
+    drops the body of a request that offers an upgrade, as Java's client and `curl --http2` do.
+    """
+
+    _header_bytes = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]  # as uvicorn's
+        super().connection_made(transport)
+        self.parser = _UpgradeDecliner(self)
+
+    def data_received(self, data: bytes) -> None:
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > _MOST_HEADER_KIB << 10 and not self.transport.is_closing():
+            self.send_400_response(f"mcp-guard: the request's headers are over {_MOST_HEADER_KIB} KiB")
+
+    def on_headers_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._header_bytes = 0
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+
+class _UpgradeDecliner(HttpRequestParser):
+    """Reads a request that offers an upgrade again, without the offer."""
+
+    def __init__(self, protocol: _HttpProtocol) -> None:
+        super().__init__(protocol)
+        self._protocol = protocol
+
+    def feed_data(self, data: Any) -> None:
+        try:
+            super().feed_data(data)
+        except HttpParserUpgrade as upgrade:
+            protocol, method = self._protocol, self.get_method()
+            if method == b"CONNECT":
+                raise HttpParserError from None
+            start = b"%b %b HTTP/1.1" % (method, protocol.url)
+            headers = (b"%b: %b" % header for header in protocol.headers if header[0] != b"upgrade")
+            protocol.parser = _UpgradeDecliner(protocol)
+            protocol.parser.feed_data(b"\r\n".join([start, *headers, b"", data[upgrade.args[0] :]]))

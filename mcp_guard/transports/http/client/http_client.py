@@ -1,0 +1,213 @@
+"""HTTP requests to one server: redirects, proxies, certificates and tokens.
+
+Headers and tokens never leave the server's origin. A request may take any time.
+"""
+
+import base64
+import functools
+import hashlib
+import io
+import logging
+import os
+import re
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import anyio
+import httpx2
+import platformdirs
+from anyio.abc import TaskGroup
+
+from mcp_guard import __version__
+from mcp_guard.config.targets import Remote
+from mcp_guard.transports.endpoint import Closed
+from mcp_guard.transports.http import preload
+from mcp_guard.transports.http.client.errors import BROKEN, broken
+
+if TYPE_CHECKING:
+    from mcp_guard.transports.http.client.oauth import Account
+
+log = logging.getLogger("mcp_guard")
+
+_MOST_REDIRECTS = 5
+_MOST_TOKENS = 2
+"""How many new tokens one request may try: enough for a sign-in, and then one for wider scopes."""
+_REFUSAL_SECONDS = 5
+_CONNECTED = "connection.connect_tcp.complete"
+_WRITTEN = "http11.receive_response_headers.started"
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+_EXTRA_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_TIMEOUT = httpx2.Timeout(None, connect=30)
+# Node and uvicorn close an idle connection after 5 s. A call that crossed that close could not be repeated.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4)
+_PROBES = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
+
+
+class HttpClient:
+    def __init__(self, remote: Remote, tasks: TaskGroup) -> None:
+        try:
+            url = httpx2.URL(remote.url)
+        except httpx2.InvalidURL:
+            raise Closed("the server's URL is not valid") from None
+        self.url = url.copy_with(userinfo=b"", fragment=None)
+        self._http = new_client()
+        headers = self._http.headers
+        headers["user-agent"] = f"mcp-guard/{__version__}"
+        if url.userinfo:
+            secret = base64.b64encode(f"{url.username}:{url.password}".encode())
+            headers["authorization"] = f"Basic {secret.decode()}"
+        headers.update(httpx2.Headers(remote.headers, encoding="utf-8"))
+        self._tasks = tasks
+        self._uses_oauth = "authorization" not in headers
+        self._has_tokens = self._uses_oauth and os.path.isdir(token_folder(self.url))
+        self._account: Account | None = None
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    def within_origin(self, url: httpx2.URL) -> bool:
+        """Whether a URL is the server's own. The step from http to https on the same host counts."""
+        same = (url.host, url.port) == (self.url.host, self.url.port)
+        upgrade = url.scheme == "https" and url.port is None
+        return same and (url.scheme == self.url.scheme or upgrade) and not url.userinfo
+
+    @asynccontextmanager
+    async def request(
+        self,
+        method: str,
+        headers: Mapping[str, str | bytes],
+        body: bytes | None = None,
+        *,
+        url: httpx2.URL | None = None,
+        may_sign_in: bool = False,
+        on_written: Callable[[], None] | None = None,
+    ) -> AsyncIterator[httpx2.Response]:
+        """Give the response, its body unread. Raises TransferError, also if it breaks while it is read."""
+
+        async def trace(event: str, details: dict[str, Any]) -> None:
+            if event == _CONNECTED:
+                with suppress(OSError):
+                    _probe_while_silent(details["return_value"].get_extra_info("socket"))
+            elif event == _WRITTEN and on_written and details["request"].method != b"CONNECT":
+                on_written()
+
+        def build(target: httpx2.URL) -> httpx2.Request:
+            encoded = httpx2.Headers(headers, encoding="utf-8")  # type: ignore[arg-type]  # it takes a mix
+            return self._http.build_request(
+                method, target, headers=encoded, content=body, extensions={"trace": trace}
+            )
+
+        try:
+            response = await self._send(build, url or self.url, may_sign_in)
+            try:
+                yield response
+            finally:
+                await response.aclose()
+        except BROKEN as error:
+            raise broken(error, self.url) from None
+
+    async def _send(
+        self, build: Callable[[httpx2.URL], httpx2.Request], url: httpx2.URL, may_sign_in: bool
+    ) -> httpx2.Response:
+        token = await (await self._open_account()).token() if self._has_tokens else None
+        redirects = tokens = 0
+        while True:
+            request = build(url)
+            if token is not None:
+                request.headers["authorization"] = f"Bearer {token}"
+            response = await self._http.send(request, stream=True)
+            if redirects < _MOST_REDIRECTS and (target := self._redirect(response)):
+                await response.aclose()
+                url, redirects = target, redirects + 1
+            elif tokens < _MOST_TOKENS and self._uses_oauth and _asks_for_a_token(response):
+                await response.aclose()
+                account, self._has_tokens = await self._open_account(), True
+                token, tokens = await account.replace(token, response, may_sign_in), tokens + 1
+            else:
+                return response
+
+    async def _open_account(self) -> "Account":
+        """The user's tokens. This imports the SDK, so it waits until there is something for that to do."""
+        await preload("mcp_guard.transports.http.client.oauth")
+        from mcp_guard.transports.http.client.oauth import Account
+
+        self._account = self._account or Account(self.url, self._tasks)
+        return self._account
+
+    def _redirect(self, response: httpx2.Response) -> httpx2.URL | None:
+        """The redirect to follow, if any. Only 307 and 308 say that a POST was not acted on."""
+        then = response.next_request
+        if then is None or (response.request.method != "GET" and response.status_code not in (307, 308)):
+            return None
+        return then.url if self.within_origin(then.url) else None
+
+
+def _asks_for_a_token(response: httpx2.Response) -> bool:
+    if response.status_code == 403:
+        return "insufficient_scope" in response.headers.get("www-authenticate", "")
+    return response.status_code == 401
+
+
+def token_folder(url: httpx2.URL) -> Path:
+    """Where a server's tokens are kept. Deleting the folder signs out of that server alone."""
+    host = re.sub(r"[^\w.-]", "_", url.raw_host.decode())[:100]
+    digest = hashlib.sha256(str(url).encode()).hexdigest()[:16]
+    return platformdirs.user_data_path("mcp-guard", appauthor=False) / "oauth" / f"{host}-{digest}"
+
+
+async def read_body(response: httpx2.Response, limit: int) -> bytes | None:
+    """The body, or None as soon as it passes the limit."""
+    body = io.BytesIO()
+    async for chunk in response.aiter_bytes():
+        if body.tell() + len(chunk) > limit:
+            return None
+        body.write(chunk)
+    return body.getvalue()
+
+
+async def read_refusal(response: httpx2.Response, limit: int) -> bytes:
+    """The body that goes with an error status. The status says enough if the body does not come."""
+    with anyio.move_on_after(_REFUSAL_SECONDS), suppress(*BROKEN):
+        return await read_body(response, limit) or b""
+    return b""
+
+
+def new_client() -> httpx2.AsyncClient:
+    """A client that trusts what the user's other tools trust. Raises Closed for a bad variable."""
+    try:
+        trust = _trust(*map(os.environ.get, _CA_VARIABLES + _EXTRA_CA_VARIABLES))
+    except OSError:
+        raise Closed("SSL_CERT_FILE does not name a readable file of PEM certificates") from None
+    try:
+        return httpx2.AsyncClient(verify=trust, timeout=_TIMEOUT, limits=_LIMITS)
+    except ImportError:
+        raise Closed("a proxy variable names a SOCKS proxy, which needs the socksio package") from None
+    except (ValueError, httpx2.InvalidURL):
+        raise Closed("HTTP_PROXY, HTTPS_PROXY or ALL_PROXY is not a valid proxy URL") from None
+
+
+def _probe_while_silent(connection: socket.socket) -> None:
+    """Turn on TCP keep-alive. With no time limit on a call, nothing else shows that a peer has vanished."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _PROBES.items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+@functools.cache
+def _trust(*_variables: str | None) -> ssl.SSLContext:
+    """The certificates to trust. Loading them is slow, so it is done once for these variables' values."""
+    context = httpx2.create_ssl_context()
+    loaded = {None, "", os.environ.get("SSL_CERT_FILE")}
+    for name in _EXTRA_CA_VARIABLES:
+        if (path := os.environ.get(name)) not in loaded:
+            loaded.add(path)
+            try:
+                context.load_verify_locations(path)
+            except OSError:
+                log.warning("ignoring %s, which does not name a readable file of PEM certificates", name)
+    return context
