@@ -4,6 +4,8 @@
 with `x-mcp-header`. The rules are the SDK's, whose import is slow and so waits until they are needed.
 """
 
+import functools
+import logging
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -123,3 +125,27 @@ async def routing_headers(message: Message, revision: str, params: ParamHeaders)
     from mcp.shared.inbound import encode_header_value
 
     return {key: encode_header_value(value) for key, value in headers.items()} | params.compute(message)
+
+
+async def without_invalid_tools(listing: Message) -> Message:
+    """A response to `tools/list`, less the tools with an invalid mark, which no HTTP client may offer."""
+    tools = listing.result.get("tools") if _MARK in listing.raw else None
+    if tools is None or codec.kind(tools) != codec.ARRAY:
+        return listing
+    await preload("mcp.shared.inbound")
+    listed = codec.items(tools)
+    kept = [tool for tool in listed if codec.kind(tool) != codec.OBJECT or _is_valid(codec.members(tool))]
+    return listing if len(kept) == len(listed) else listing.replace(result={**listing.result, "tools": kept})
+
+
+def _is_valid(tool: codec.Members) -> bool:
+    from mcp.shared.inbound import find_invalid_x_mcp_header
+
+    if reason := find_invalid_x_mcp_header(codec.get(tool, "inputSchema")):
+        _warn_once(f"the tool {codec.get(tool, 'name')!r:.130} is left out: {reason!r:.300}")
+    return reason is None
+
+
+@functools.lru_cache(maxsize=256)
+def _warn_once(text: str) -> None:
+    logging.getLogger("mcp_guard").warning("%s", text)

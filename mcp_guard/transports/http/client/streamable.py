@@ -16,11 +16,16 @@ from mcp_guard.transports.http.client.errors import SessionExpired, TransferErro
 from mcp_guard.transports.http.client.events import EVENT_STREAM, EventReader
 from mcp_guard.transports.http.client.http_client import HttpClient, read_body, read_refusal
 from mcp_guard.transports.http.client.transfers import OpenTransfers, Transfer
-from mcp_guard.transports.http.mcp_headers import HEADER_MISMATCH, ToolSchemas, routing_headers
+from mcp_guard.transports.http.mcp_headers import (
+    HEADER_MISMATCH,
+    ToolSchemas,
+    routing_headers,
+    without_invalid_tools,
+)
 from mcp_guard.wire import codec, ids
 from mcp_guard.wire.message import Message, Received
 from mcp_guard.wire.parse import oversized, parse
-from mcp_guard.wire.revisions import VERSION_KEY
+from mcp_guard.wire.revisions import VERSION_KEY, is_stateless
 
 _POST = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
 _FIRST_DELAY_SECONDS = 0.25
@@ -149,19 +154,21 @@ class StreamableTransport:
                 if body is None:
                     transfer.unreadable = oversized(b"", b"", self._limit)
                 elif body.strip():
-                    self._deliver(parse(body), transfer)
+                    await self._deliver(parse(body), transfer)
 
     async def _read(self, response: httpx2.Response, events: EventReader, transfer: Transfer | None) -> None:
         events.restart()
         async for chunk in response.aiter_bytes():
             for received in events.feed(chunk):
-                self._deliver(received, transfer)
+                await self._deliver(received, transfer)
             await self._transfers.inbox.wait_for_room()
 
-    def _deliver(self, received: Received, transfer: Transfer | None) -> None:
+    async def _deliver(self, received: Received, transfer: Transfer | None) -> None:
         if transfer and isinstance(received, Message) and received.is_response and received.id == transfer.id:
             if transfer.method == "tools/list":
                 self._schemas.remember(received)
+                if isinstance(transfer.packet, Message) and is_stateless(transfer.packet):
+                    received = await without_invalid_tools(received)
             elif transfer.method == "initialize":
                 revision = codec.get(received.result, "protocolVersion")
                 if isinstance(revision, str):

@@ -114,3 +114,22 @@ async def test_it_is_not_posted_again_with_the_same_headers_or_if_it_may_have_ru
             answer = await ask(endpoint, call(1, meta=STATELESS_META, region="eu"))
     assert (answer.id, answer.is_error) == (1, True)
     assert server.methods.count("tools/call") == 1
+
+
+@pytest.mark.parametrize("as_events", [False, True])
+async def test_a_tool_with_an_invalid_mark_is_left_out_and_the_rest_stay_as_written(as_events, caplog):
+    name = f"bad-{as_events}"
+    bad = {"name": name, "inputSchema": {"properties": {"a": {"type": "string", "x-mcp-header": "a b"}}}}
+    kept = b'%b,{"name":"plain","n":1.10},7' % json.dumps(MARKED).encode()
+    listing = b'{"jsonrpc":"2.0","id":1,"result":{"tools":[%b],"nextCursor":"c"}}'
+    sent = listing % b"%b, %b" % (json.dumps(bad).encode(), kept)
+    with http_server(streams(sent) if as_events else lambda post: post.reply(200, sent)) as server:
+        async with remote(server.url) as endpoint:
+            for _ in range(2):
+                assert (
+                    await ask(endpoint, request(1, "tools/list", {"_meta": STATELESS_META}))
+                ).raw == listing % kept
+            # The handshake era has no such headers.
+            assert (await ask(endpoint, request(1, "tools/list"))).raw == sent
+    assert caplog.text.count(f"the tool '{name}' is left out") == 1
+    assert "'a b' is not an RFC 9110 token" in caplog.text
