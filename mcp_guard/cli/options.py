@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 from mcp_guard.cli.early import split_command
@@ -55,13 +56,17 @@ def add_options(parser: Parser) -> None:
     oauth = parser.add_argument_group("signing in", "OAuth for --url. Many servers need none of these.")
     for key, (metavar, text) in _OAUTH_FLAGS.items():
         action = "append" if key == "scopes" else "store"
-        oauth.add_argument(_flag(f"oauth_{key}"), action=action, metavar=metavar, help=text)
+        oauth.add_argument(flag_of(f"oauth_{key}"), action=action, metavar=metavar, help=text)
+    add_settings(parser)
+
+
+def add_settings(parser: Parser, keys: Iterable[str] = FLAG_KEYS) -> None:
     settings = parser.add_argument_group(
         "settings",
         "Each is also a variable (MCP_GUARD_KEEP) and a config key (keep).\nA SIZE may be 128KB or 1MiB.",
     )
-    for key in FLAG_KEYS:
-        settings.add_argument(_flag(key), help=_help(key), **_form(key))
+    for key in keys:
+        settings.add_argument(flag_of(key), help=_help(key), **_form(key))
 
 
 def read_options(parser: Parser, argv: list[str]) -> tuple[argparse.Namespace, Config]:
@@ -77,12 +82,12 @@ def read_options(parser: Parser, argv: list[str]) -> tuple[argparse.Namespace, C
         parser.error("give either --url or `-- COMMAND`, not both")
     if not remote and command is None and options.config is None:
         parser.error("no server to guard: give `-- COMMAND`, --url URL or --config FILE")
-    flags = Table({key: value for key in FLAG_KEYS if (value := getattr(options, key)) is not None}, _flag)
+    flags = Table({key: value for key in FLAG_KEYS if (value := getattr(options, key)) is not None}, flag_of)
     listening = getattr(options, "listen", None) is not None
     return options, load(flags, options.config, remote or command, listening=listening)
 
 
-def _flag(key: str) -> str:
+def flag_of(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
@@ -110,7 +115,7 @@ def _remote(options: argparse.Namespace) -> Remote | None:
     if options.url is None:
         for key in ("header", "header_env", "transport", *(f"oauth_{key}" for key in _OAUTH_FLAGS)):
             if getattr(options, key) is not None:
-                raise ConfigError(f"{_flag(key)} needs --url")
+                raise ConfigError(f"{flag_of(key)} needs --url")
         return None
     headers = [*map(_header, options.header or ()), *map(_header_from_variable, options.header_env or ())]
     transport = checked_transport(options.transport, "--transport")
@@ -124,7 +129,7 @@ def _oauth(options: argparse.Namespace) -> OAuthOptions:
             raise ConfigError("--oauth-client-secret-env should be a variable's name, with no `$`")
         given["client_secret"] = _value_of(variable, "--oauth-client-secret-env").replace("${", "$${")
         del os.environ[variable]  # so that no child, such as the browser, inherits it
-    flags = Table(given, lambda key: _flag(f"oauth_{key}"))
+    flags = Table(given, lambda key: flag_of(f"oauth_{key}"))
     oauth = OAuthOptions(**oauth_values(flags))
     check_together(oauth, flags)
     return oauth

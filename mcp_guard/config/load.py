@@ -58,7 +58,7 @@ def load(
     flags: Table, path: str | None, upstream: Sequence[str] | Remote | None, *, listening: bool
 ) -> Config:
     """Read and check all settings. With no `upstream` on the command line, the file's servers are run."""
-    flags, variables, file = _flag_layer(flags), _variable_layer(), read_file(path)
+    flags, variables, file = read_flags(flags), _variable_layer(), read_file(path)
     top = _section(file.top, _TOP_KEYS)
     sections = {key: _section(table, _SERVER_TABLE_KEYS) for key, table in file.servers.items()}
     name, targets = _targets(str(flags.values.get("name", "")), file, upstream)
@@ -149,7 +149,7 @@ def variable_name(key: str) -> str:
     return PREFIX + key.upper()
 
 
-def _flag_layer(flags: Table) -> Table:
+def read_flags(flags: Table) -> Table:
     return Table({key: _valid(flags, key, value) for key, value in flags.values.items()}, flags.place)
 
 
@@ -168,7 +168,7 @@ def _variable_layer() -> Table:
         # One that is like none of ours is someone else's: Kubernetes makes MCP_GUARD_PORT for a service.
         elif meant := nearest(key, GENERAL_KEYS, likeness=0.75):
             raise ConfigError(f"{variable} is not a setting: did you mean {variable_name(meant)}?")
-    return _flag_layer(Table(given, variable_name))
+    return read_flags(Table(given, variable_name))
 
 
 def _section(table: Table, keys: Collection[str]) -> _Section:

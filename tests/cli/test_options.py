@@ -38,7 +38,7 @@ def test_a_list_flag_can_be_repeated():
 def test_headers_come_from_flags_and_variables(monkeypatch):
     monkeypatch.setenv("TOKEN", "Bearer t\n")
     line = f"{URL} --header 'X-At: 12:30' --header authorization:old --header-env Authorization=TOKEN"
-    assert server(f"{line} --transport SSE").target == (
+    assert server(f"{line} --transport SSE").target[:3] == (
         "http://localhost/mcp",
         {"X-At": "12:30", "Authorization": "Bearer t"},
         "sse",

@@ -59,8 +59,8 @@ def test_the_default_file_tunes_a_wrapped_server_unless_another_is_given():
     path.write_text("[servers.git]\nkeep = 'tail'")
     assert read("--name git -- server").settings.keep == "tail"
     assert read("--name git --url http://localhost/mcp").settings.keep == "tail"
-    assert read("--name other -- server").settings.keep == "head"
-    assert read("--name git -- server", toml="").settings.keep == "head"
+    assert read("--name other -- server").settings.keep == "auto"
+    assert read("--name git -- server", toml="").settings.keep == "auto"
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_clients_json_is_taken_as_it_is(monkeypatch):
     targets = {found.name: found.target for found in read("--config mcp.json").servers}
     assert list(targets) == ["local", "remote", "wrapped"]
     assert (targets["local"].argv, targets["wrapped"].argv) == (("a", "k"), ("c", "d"))
-    assert targets["remote"] == ("http://localhost/sse", {"X-Key": "k"}, "sse")
+    assert targets["remote"][:3] == ("http://localhost/sse", {"X-Key": "k"}, "sse")
 
 
 def test_codexs_toml_is_told_from_ours():

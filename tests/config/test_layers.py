@@ -43,7 +43,7 @@ def test_a_size_is_never_guessed(text):
 @pytest.mark.parametrize(
     ("toml", "message"),
     [
-        ("keep = 'middle'", "keep should be 'head', 'tail' or 'ends', not 'middle'"),
+        ("keep = 'middle'", "keep should be 'auto', 'head', 'tail' or 'ends', not 'middle'"),
         ("max_tool_result_bytes = 10", "max_tool_result_bytes should be greater than or equal to 1024"),
         ("store_max_bytes = true", "store_max_bytes should be a size"),
         ("max_sessions = true", "max_sessions should be a number"),
@@ -73,7 +73,7 @@ def test_a_mistake_in_the_file_is_named_with_what_would_be_right(toml, message):
 @pytest.mark.parametrize(
     ("variable", "value", "message"),
     [
-        ("MCP_GUARD_KEEP", "middle", "should be 'head', 'tail' or 'ends', not 'middle'"),
+        ("MCP_GUARD_KEEP", "middle", "should be 'auto', 'head', 'tail' or 'ends', not 'middle'"),
         ("MCP_GUARD_MAX_RESULT_BYTES", "1", "did you mean MCP_GUARD_MAX_TOOL_RESULT_BYTES?"),
         ("MCP_GUARD_NO_RETAIN", "1", "did you mean MCP_GUARD_RETAIN?"),
         ("MCP_GUARD_AUTHTOKEN", "1", "did you mean MCP_GUARD_AUTH_TOKEN?"),

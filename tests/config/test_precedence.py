@@ -47,11 +47,11 @@ def test_a_tool_takes_each_key_from_the_strongest_table_that_has_it():
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ("", (131_072, 131_072, "head")),
-        ("--client claude-code", (40_000, 8192, "ends")),
-        ("--client vscode", (7500, 7500, "ends")),
-        ("--client claude-code --no-retain", (40_000, 40_000, "head")),
-        ("--client claude-code --max-tool-result-bytes 2000", (2000, 2000, "ends")),
+        ("", (131_072, 131_072, "auto")),
+        ("--client claude-code", (40_000, 8192, "auto")),
+        ("--client vscode", (7500, 7500, "auto")),
+        ("--client claude-code --no-retain", (40_000, 40_000, "auto")),
+        ("--client claude-code --max-tool-result-bytes 2000", (2000, 2000, "auto")),
         ("--client claude-code --preview-bytes 20KB --keep tail", (40_000, 20_000, "tail")),
     ],
 )
@@ -65,7 +65,7 @@ def test_a_preset_fills_in_what_is_not_set(flags, expected):
 def test_the_presets_preview_follows_each_tools_own_retain(flag, own):
     found = server(f"--client codex {flag} -- server", f"[tools.odd]\nretain = {own}")
     seen = {(tool.retain, tool.preview, tool.keep) for tool in map(found.for_tool, ("odd", "other"))}
-    assert seen == {(True, 8192, "ends"), (False, 36_000, "head")}
+    assert seen == {(True, 8192, "auto"), (False, 36_000, "auto")}
 
 
 @pytest.mark.parametrize(

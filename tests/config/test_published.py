@@ -51,7 +51,9 @@ def test_the_page_gives_every_setting_with_its_default_choices_and_minimum(headi
 
 
 def test_the_page_gives_the_presets():
-    assert {client: int(cap) for client, [cap] in rows("Client presets").items()} == PRESETS
+    assert {client: int(cap) for client, [cap] in rows("Client presets").items()} == {
+        client: limits.cap for client, limits in PRESETS.items()
+    }
     assert f"at most {PRESET_PREVIEW_BYTES} bytes" in PAGE
 
 

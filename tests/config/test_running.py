@@ -42,7 +42,7 @@ def test_limits_hidden_tools_and_the_environment_follow_the_file(from_the_file):
 
 
 def test_a_bad_value_reaches_the_client_and_is_one_line_on_stderr():
-    cause = "--keep should be 'head', 'tail' or 'ends', not 'middle'"
+    cause = "--keep should be 'auto', 'head', 'tail' or 'ends', not 'middle'"
     with guarded("--keep", "middle") as client:
         assert cause in client.initialize()["error"]["message"]
         client.process.stdin.close()

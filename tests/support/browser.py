@@ -11,6 +11,21 @@ BROWSER = f"{_RUN} %s"
 """Follows the link, and is noisy on stdout as real ones are."""
 NO_BROWSER = f"{_RUN} --ignore %s"
 
+CLIENT_SECRET = "hunter2 ${NOT_A_VARIABLE}"
+PUBLIC_CLIENT = {
+    "redirect_uris": ["http://127.0.0.1/callback", "http://localhost/my/return"],
+    "token_endpoint_auth_method": "none",
+    "scope": "read write",
+}
+CLIENTS = {
+    "public": PUBLIC_CLIENT,
+    "by-post": PUBLIC_CLIENT
+    | {"client_secret": CLIENT_SECRET, "token_endpoint_auth_method": "client_secret_post"},
+    "by-basic": PUBLIC_CLIENT
+    | {"client_secret": CLIENT_SECRET, "token_endpoint_auth_method": "client_secret_basic"},
+}
+"""Those that are registered with `sdk_authorizer` from the start."""
+
 
 def visit(link):
     with build_opener(ProxyHandler({})).open(link, timeout=30) as page:

@@ -26,7 +26,7 @@ from mcp_guard import __version__
 from mcp_guard.config.targets import Remote
 from mcp_guard.transports.endpoint import Closed
 from mcp_guard.transports.http import preload
-from mcp_guard.transports.http.client.errors import BROKEN, broken
+from mcp_guard.transports.http.client.errors import BROKEN, broken, origin
 
 if TYPE_CHECKING:
     from mcp_guard.transports.http.client.oauth import Account
@@ -62,7 +62,12 @@ class HttpClient:
             headers["authorization"] = f"Basic {secret.decode()}"
         headers.update(httpx2.Headers(remote.headers, encoding="utf-8"))
         self._tasks = tasks
+        self._oauth_options = remote.oauth
         self._uses_oauth = "authorization" not in headers
+        if any(remote.oauth) and not self._uses_oauth:
+            log.warning(
+                "%s has an Authorization header, so its OAuth settings are not used", origin(self.url)
+            )
         self._has_tokens = self._uses_oauth and os.path.isdir(token_folder(self.url))
         self._account: Account | None = None
 
@@ -135,7 +140,7 @@ class HttpClient:
         await preload("mcp_guard.transports.http.client.oauth")
         from mcp_guard.transports.http.client.oauth import Account
 
-        self._account = self._account or Account(self.url, self._tasks)
+        self._account = self._account or Account(self.url, self._oauth_options, self._tasks)
         return self._account
 
     def _redirect(self, response: httpx2.Response) -> httpx2.URL | None:

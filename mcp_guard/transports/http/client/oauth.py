@@ -1,5 +1,10 @@
-"""The user's tokens for one server, through the SDK: stored, refreshed, and got by signing in."""
+"""The user's tokens for one server, through the SDK: stored, refreshed, and got by signing in.
 
+The client is the one that the user registered, or else their Client ID Metadata Document, or else one that
+the guard registers by itself. A registered client stays with the authorization server of its first sign-in.
+"""
+
+import hashlib
 import logging
 import re
 import subprocess
@@ -13,9 +18,11 @@ from weakref import WeakValueDictionary
 
 import anyio
 import httpx2
+import orjson
 from anyio.abc import TaskGroup
 from mcp.client import oauth
 
+from mcp_guard.config.targets import OAuthOptions
 from mcp_guard.transports.http.client.errors import TransferError, origin, refused
 from mcp_guard.transports.http.client.http_client import new_client, token_folder
 
@@ -23,6 +30,7 @@ log = logging.getLogger("mcp_guard")
 
 _FAILURE_SECONDS = 5
 """How long a failed sign-in stands, so that a client's next try does not open another tab at once."""
+_REGISTERED_REDIRECT_URI = "http://127.0.0.1:0/callback"
 _PAST_THE_ORIGIN = re.compile(r"(https?://[^/?#\s]+)[^\s'\"]*")
 _turns: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
 """Sessions that share a server sign in one at a time, and the later ones find the first one's tokens."""
@@ -54,21 +62,29 @@ class _Steps(oauth.OAuthSteps):
 
 
 class Account:
-    def __init__(self, url: httpx2.URL, tasks: TaskGroup) -> None:
+    def __init__(self, url: httpx2.URL, options: OAuthOptions, tasks: TaskGroup) -> None:
         folder = token_folder(url)
         self._url = url
+        self._options = options
         self._tasks = tasks
         self._turn = _turns.setdefault(folder, anyio.Lock())
         self._steps = _Steps()
-        store = oauth.FileOAuthStore(folder, encryption_key=None)
-        browser = oauth.BrowserAuth(
-            "mcp-guard", store=store, steps=self._steps, http_client_factory=new_client
+        self._client: oauth.RegisteredClient | None = None
+        """The user's registered client, once its authorization server is known."""
+        app = oauth.OAuthApp(
+            "mcp-guard",
+            store=oauth.FileOAuthStore(folder, encryption_key=None),
+            client_metadata_url=options.client_metadata_url,
+            server_settings=self._settings,
+            steps=self._steps,
+            http_client_factory=new_client,
         )
-        self._auth = browser.for_server(str(url))
+        self._auth = app.auth(str(url), user_id="local", account=_label(options))
         self._tokens: oauth.Tokens | None = None
         self._signing_in: _SignIn | None = None
 
     async def token(self) -> str | None:
+        """The stored token, refreshed if it is about to expire."""
         if self._tokens is not None and not self._tokens.expires_soon:
             return self._tokens.access_token
         try:
@@ -77,6 +93,7 @@ class Account:
             return None
 
     async def replace(self, rejected: str | None, response: httpx2.Response, may_sign_in: bool) -> str:
+        """Another token to try, after the server turned a request away. Raises TransferError."""
         challenge = oauth.Challenge.from_response(response, str(self._url))
         try:
             try:
@@ -90,7 +107,28 @@ class Account:
             reason = f"{refused(response).reason}, and signing in failed ({_describe(error)})"
             raise TransferError(reason, may_have_run=False, status=response.status_code) from None
 
+    async def _settings(self, _context: object = None) -> oauth.ServerSettings:
+        options = self._options
+        # The SDK's own redirect URI holds a hash of the issuer, which nobody would have registered.
+        redirect_uri = options.redirect_uri or (_REGISTERED_REDIRECT_URI if options.client_id else None)
+        return oauth.ServerSettings(
+            client=self._client,
+            issuer=options.issuer,
+            scopes=options.scopes,
+            redirect_uri=redirect_uri,
+            allow_fixed_redirect_uri=redirect_uri is not None,
+        )
+
+    def _bind_client(self, issuer: str) -> None:
+        """Tie the registered client to one authorization server. Its secret goes to no other."""
+        if self._options.client_id:
+            self._client = oauth.RegisteredClient(
+                issuer=issuer, client_id=self._options.client_id, client_secret=self._options.client_secret
+            )
+
     async def _stored(self, rejected: str | None = None, challenge: oauth.Challenge | None = None) -> str:
+        if self._options.client_id and (tokens := await self._auth.get_tokens()):
+            self._bind_client(self._options.issuer or tokens.authorization_server.issuer)
         token = await self._auth.get_access_token(rejected_token=rejected, challenge=challenge)
         self._tokens = await self._auth.get_tokens()
         return token
@@ -113,6 +151,8 @@ class Account:
                 try:
                     await self._stored(rejected, challenge)
                 except oauth.AuthorizationRequiredError:
+                    if self._options.client_id and self._client is None:
+                        self._bind_client(await self._discover_issuer(challenge))
                     await oauth.authorize_in_browser(self._auth, challenge, open_url=self._show)
         except oauth.OAuthError as error:
             attempt.error = error
@@ -121,9 +161,24 @@ class Account:
             await anyio.sleep(_FAILURE_SECONDS)
         self._signing_in = None
 
+    async def _discover_issuer(self, challenge: oauth.Challenge | None) -> str:
+        context = oauth.StepContext(
+            server_url=str(self._url),
+            settings=await self._settings(),
+            challenge=challenge,
+            http_client_factory=new_client,
+        )
+        return (await self._steps.discover(context)).authorization_server.issuer
+
     async def _show(self, loopback_link: str) -> None:
         log.warning("to sign in to %s, open %s", origin(self._url), self._steps.link)
         threading.Thread(target=_open_browser, args=[loopback_link], daemon=True).start()
+
+
+def _label(options: OAuthOptions) -> str | None:
+    """The name under which tokens are stored: those of one client and set of scopes serve no other."""
+    identity = (options.client_id, options.client_metadata_url, options.issuer, sorted(options.scopes or ()))
+    return hashlib.sha256(orjson.dumps(identity)).hexdigest() if any(identity) else None
 
 
 def _open_browser(link: str) -> None:
@@ -136,5 +191,12 @@ def _open_browser(link: str) -> None:
 
 def _describe(error: oauth.OAuthError) -> str:
     if isinstance(error, oauth.PreRegistrationRequiredError):
-        return "it has no OAuth that a client can register for: pass a token with --header-env"
+        return (
+            "the guard cannot register itself there: "
+            "give a client that you registered with --oauth-client-id, or a token with --header-env"
+        )
+    if error.error_code == "invalid_client":
+        return "the authorization server refused the client: check its id and secret"
+    if error.reason in ("issuer_not_listed", "client_issuer_mismatch"):
+        return "it names another authorization server than before: if you trust that, give --oauth-issuer"
     return _PAST_THE_ORIGIN.sub(r"\1", str(error))[:300]

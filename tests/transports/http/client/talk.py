@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from mcp_guard.config.targets import Remote
+from mcp_guard.config.targets import OAuthOptions, Remote
 from mcp_guard.transports.http.client import connect
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import Message, notification, request
@@ -19,8 +19,8 @@ INITIALIZED = notification("notifications/initialized")
 PROBE = request("probe", "server/discover", {"_meta": STATELESS_META})
 
 
-def remote(url, *, limit=1 << 28, headers=None, transport=None):
-    return connect(Remote(url, headers or {}, transport), limit)
+def remote(url, *, limit=1 << 28, headers=None, transport=None, **oauth):
+    return connect(Remote(url, headers or {}, transport, OAuthOptions(**oauth)), limit)
 
 
 @asynccontextmanager

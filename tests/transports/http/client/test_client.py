@@ -1,15 +1,9 @@
 """Errors that name their cause, redirects, certificates and proxies."""
 
-import datetime
-import ipaddress
 import socket
-import ssl
 import threading
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from mcp_guard.transports.endpoint import Closed
 from tests.support.http_server import http_server
@@ -28,23 +22,6 @@ async def one_call(origin, **options):
         outcome = await ask(endpoint, call(1))
     assert outcome.id == 1 and "secret" not in getattr(outcome, "reason", "")
     return outcome
-
-
-@pytest.fixture
-def certificate(tmp_path):
-    """A server's TLS context, and the file that makes it trusted."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    signed = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
-    pem, path = serialization.Encoding.PEM, tmp_path / "server.pem"
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(signed.public_bytes(pem) + private)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    return context, str(path)
 
 
 @pytest.mark.parametrize(
