@@ -1,6 +1,6 @@
 """The map of a diff: each file under its folder or commit, or only the folders when there are too many.
 
-3 files, +52 -7. Rows: line-end_line, name, status, lines added and removed.
+Diff of 3 files, +52 -7. As line-end_line, name, status, lines added and removed:
 src/
 1-40 app.py M +12 -7
 """
@@ -58,9 +58,9 @@ class _Group(NamedTuple):
 def draw(files: Sequence[ChangedFile], room: int, *, is_complete: bool) -> str:
     """The fullest map that fits."""
     commits = len({file.commit for file in files})
-    totals = _totals(files) + (f", in {commits} commits." if commits > 1 else ".")
+    totals = f"Diff of {_totals(files)}" + (f", in {commits} commits." if commits > 1 else ".")
     if not is_complete:
-        totals = f"Counted only to line {files[-1].end_line} (grep finds the rest): {totals}"
+        totals = f"{totals} That is up to line {files[-1].end_line}; the rest was not counted."
     full = f"{totals} As line-end_line, name, status, lines added and removed:"
     short = f"{totals} As line (end_line is before the next), name, status if not M, lines added and removed:"
     deepest = 1 if commits > 1 else max(file.path.count("/") for file in files)

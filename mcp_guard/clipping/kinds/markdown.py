@@ -65,13 +65,15 @@ def read(text: bytes) -> Cutter | None:
 def _opens_as_markdown(opening: bytes) -> bool:
     if b"\x1b" in opening or not any(sign in opening for sign in (b"# ", b"\n===", b"\n---")):
         return False
-    start = match.end() if (match := _FRONT_MATTER.match(opening)) else 0
-    if (heading := _HEADING.search(opening, start)) is None:
+    if front_matter := _FRONT_MATTER.match(opening):
+        opening = opening[front_matter.end() :]
+    if (heading := _HEADING.search(opening)) is None:
         return False
-    before = opening[start : heading.start()]
+    # A test runner rules off its failures, and that looks like an underline.
+    lead_end = heading.end() + 100 * (not heading[0].startswith(b"#"))
     return (
-        not is_output(opening[start : heading.end()][:2048])
-        and len(_PLAIN_LINE.findall(before)) <= _MOST_LINES_BEFORE_A_HEADING
+        not is_output(opening[: min(lead_end, 2048)])
+        and len(_PLAIN_LINE.findall(opening, 0, heading.start())) <= _MOST_LINES_BEFORE_A_HEADING
         and not _COMMENTS.match(opening, heading.start())
         and _MARKUP.search(opening, max(0, heading.start() - 2)) is not None
     )

@@ -25,7 +25,8 @@ _MEMBERS_UP_TO_BYTES = 600_000
 
 _MODIFIERS = (
     rb"(?:(?:export|default|declare|async|pub(?:\([\w ]+\))?|public|private|protected|internal|static|final"
-    rb"|abstract|sealed|open|override|unsafe|const|extern(?: \"C\")?|inline|local|data|partial|typedef) ){0,5}"
+    rb"|abstract|sealed|open|override|unsafe|const|extern(?: \"C\")?|inline|local|data|partial|typedef"
+    rb") ){0,5}"
 )
 _FUNCTION = rb"def|fn|func|function\*?|fun|sub|macro_rules!"
 _CONTAINER = rb"class|struct|enum|union|interface|trait|impl|mod|module|namespace|object|record"
