@@ -60,18 +60,22 @@ def files_client(filesystem_server, folder):
 def read(request, files_client):
     """Calls a tool, and gives the notice and the preview that a model with one view sees."""
 
-    def call(tool, **arguments):
-        result = files_client.call(tool, **arguments)
+    def in_view(tool, **arguments):
+        result = call(files_client, tool, **arguments)
         if request.param == "content":
             return texts(result)
         return result["structuredContent"]["_mcp_guard"], result["structuredContent"]["content"]
 
-    return call
+    return in_view
+
+
+def call(client, tool, /, **arguments):
+    return client.call(tool, **arguments)["result"]
 
 
 def retrieve(client, notice, place):
     tool, arguments = next_call(notice)
-    return client.call(tool, **{key: arguments[key] for key in ("id", "part") if key in arguments}, **place)
+    return call(client, tool, **{key: arguments[key] for key in ("id", "part") if key in arguments}, **place)
 
 
 def check_one_call_gives(client, notice, place, wanted):
@@ -97,7 +101,7 @@ def gits_counts(repository, *command):
 def test_a_diff_of_100_files_lists_them_all_and_one_is_a_call_away(
     git_client, repository, tool, arguments, command
 ):
-    result = git_client.call(tool, repo_path=str(repository), **arguments)
+    result = call(git_client, tool, repo_path=str(repository), **arguments)
     notice = texts(result)[0]
     assert text_bytes(result) <= 8192
     assert len(listed_counts(notice)) == 100
@@ -152,4 +156,4 @@ def test_a_47_kb_source_file_is_read_whole_in_two_calls(read, files_client, fold
     (folder / "medium.py").write_text(text)
     notice, preview = read("read_text_file", path=str(folder / "medium.py"))
     tool, arguments = next_call(notice)
-    assert MARK.sub("", preview) + texts(files_client.call(tool, **arguments))[0] == text
+    assert MARK.sub("", preview) + texts(call(files_client, tool, **arguments))[0] == text

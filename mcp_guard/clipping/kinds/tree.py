@@ -26,6 +26,7 @@ _BRANCH = r"(?:├─|└─|[|`+\\]--)".encode()
 _COLUMN = r"(?:[ \t]|\|(?!--)|│|\xc2\xa0)".encode()
 _DRAWN = re.compile(rb"\n%b*+%b" % (_COLUMN, _BRANCH))
 _INDENT = re.compile(rb"%b*+(?=%b)|[ \t]*+" % (_COLUMN, _BRANCH))
+_LEAD = re.compile(rb"\A%b*+%b(?:%b)*+" % (_COLUMN, _BRANCH, "─|┬".encode()))
 _KEY = re.compile(rb"[ \t]*+(?:- )?[\w\"'$/@][^\s:]*+:(?: |$)")
 _NODE = re.compile(
     rb"%b*+%b|%b|[ \t]*+(?:- [\w\"'/{]|</?[\w?!]|(?:\[\w+\] )?[\w.@/-]+$)" % (_COLUMN, _BRANCH, _KEY.pattern)
@@ -47,7 +48,7 @@ def outermost_lines(text: bytes) -> Outline:
     indents = {level: " " * rank for rank, level in enumerate(sorted(set(levels)))}
 
     def names(index: int) -> tuple[str, str]:
-        line = line_at(text, starts[index]).decode(errors="ignore").lstrip(" \t\xa0│├└─┬|`+\\").encode()
+        line = _LEAD.sub(b"", line_at(text, starts[index]), 1)
         return indents[levels[index]] + label(line), indents[levels[index]] + label(line, 48)
 
     return Outline(text, "Outermost lines", starts, levels, names, stop)
