@@ -53,7 +53,7 @@ def fit_media(blocks: list[Block], limits: ToolSettings, other_bytes: int) -> li
 
 
 def _is_image(block: Block) -> bool:
-    return codec.get(block.fields, "type") == "image"
+    return bool(codec.get(block.fields, "type") == "image")
 
 
 def _fit_image(block: Block, limits: ToolSettings, room: float) -> list[Block] | None:

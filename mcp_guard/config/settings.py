@@ -75,6 +75,9 @@ class Settings(ToolSettings):
     name: str | None = Field(
         default=None, min_length=1, description="ends the retrieval tool's name, and picks a server table"
     )
+    entry: str | None = Field(
+        default=None, min_length=1, description="this guard's key in the client's config, as `wrap` writes it"
+    )
     max_message_bytes: Annotated[int, SIZE] = Field(
         default=256 << 20, ge=1024, description="the limit on one message, either way"
     )

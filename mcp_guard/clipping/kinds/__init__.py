@@ -10,7 +10,7 @@ from mcp_guard.clipping.kinds import json_tree
 from mcp_guard.clipping.kinds.plain import PlainText
 from mcp_guard.clipping.kinds.preview import Cutter, Preview
 
-KINDS = ("json_tree", "records", "diff", "html", "markdown", "source", "log", "prose")
+KINDS = ("json_tree", "files", "records", "diff", "html", "source", "tree", "markdown", "log", "prose")
 """The first that recognises a text gets it. Each is imported when a text first comes that far."""
 
 
