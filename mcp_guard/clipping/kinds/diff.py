@@ -21,7 +21,7 @@ from mcp_guard.clipping.kinds.outline import (
 from mcp_guard.clipping.kinds.preview import Cutter, Preview
 
 _LEAST_SHARE_BYTES = 900
-_MOST_HEADING_LINES = 8
+_MOST_CAPTION_LINES = 8
 
 _GIT_FILE = re.compile(rb"\ndiff --(?:git|cc|combined) ")
 _PLAIN_FILE = re.compile(
@@ -30,6 +30,7 @@ _PLAIN_FILE = re.compile(
 )
 _OPENS_AS_COMMIT = re.compile(rb"(?:.*\n)?(?:commit|From) [0-9a-f]{7,64}\b|[0-9a-f]{7,64} .*\ndiff --")
 _COMMIT = re.compile(rb"\n(?:commit |From )?([0-9a-f]{7})[0-9a-f]{0,57}(?=[ \r\n])(.*)")
+_OWN_LINE = re.compile(rb"\n(?!commit |Merge: |Author|Commit|Date: )\S")
 _SUBJECT = re.compile(rb"\n(?:    |Subject: )(.*)")
 _HEADER = re.compile(
     rb"[^\n]*+\n?(?:(?:index |(?:old|new|deleted|new file|deleted file) mode |(?:dis)?similarity |mode "
@@ -63,16 +64,21 @@ def read(text: bytes) -> Cutter | None:
     pattern = _GIT_FILE if b"\ndiff --" in head and _GIT_FILE.search(head) else _PLAIN_FILE
     if (first := pattern.search(head)) is None:
         return None
-    heading = head[: first.start()]
-    if not in_commits and (len(re.findall(rb"\n\S", heading)) > _MOST_HEADING_LINES or is_output(heading)):
+    if not in_commits and not _is_caption(head[: first.start()]):
         return None
     starts, stop = bounded(line_starts(pattern, text), text)
     files = list(_files(text, starts, stop or len(text), in_commits))
-    if stop is None and not in_commits:
+    if stop is None:
         outside = len(text) - starts[0] - sum(file.end - file.start for file in files)
-        if outside > 1024 + 300 * len(files) or is_output(text[files[-1].end :][-2048:]):
+        after = text[max(files[-1].end, len(text) - 4096) :]
+        if not _is_caption(after) or (not in_commits and outside > 1024 + 300 * len(files)):
             return None
     return _Diff(text, files, is_complete=stop is None)
+
+
+def _is_caption(lines: bytes) -> bool:
+    """Whether this could stand before or after a diff, without the diff being a mere quotation in it."""
+    return len(_OWN_LINE.findall(lines)) <= _MOST_CAPTION_LINES and not is_output(lines)
 
 
 class _Diff:

@@ -36,8 +36,8 @@ _NEAR_LINES, _NEAR_BYTES = 20, 1000
 _CONTROLS = dict.fromkeys([*range(32), 127, 0xFEFF], " ")
 _OUTPUT = re.compile(
     rb"(?m)\x1b\[|^(?:[=_-]{3,} \w.* [=_-]{3,}\r?$|\$ |> \S+@\d|=== RUN|TAP version|(?:not )?ok \d"
-    rb"|\W{0,5}(?:FAIL|PASS|ERROR)|Traceback \(|\w*Error: |\[?[\d/T -]{0,11}\d\d:\d\d:\d\d"
-    rb"|[Rr]unning \d+ test)"
+    rb"|\W{0,5}(?:FAIL|PASS|ERROR)(?:ED)?\b|Traceback \(|\w*Error: |\[?[\d/T -]{0,11}\d\d:\d\d:\d\d"
+    rb"|\[?(?:INFO|WARN|WARNING)[]: ]|[Rr]unning \d+ test)"
 )
 _REPORT = (
     rb"\n(?:(?:[\w.]*(?:Error|Exception)|ERROR|FATAL|error|fatal|panic)(?:\[\w+\])?: +\w.*[^;,{(\s]\r?$"

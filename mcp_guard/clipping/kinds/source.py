@@ -70,7 +70,7 @@ _STATEMENT = re.compile(
             rb"impl\b|#|@\w|[\"']use |[(!;]+function|[\])}]|\{$|%b|(?:ALTER|INSERT|SET|GRANT) " % _SQL,
             rb"(?:end|else|try|except|finally|public|private|protected)\b(?:$|.*:)|(?:if|elif|for|with) .*:$",
             rb"[\w$.\[\]\"', ]++(?:: [^=]++)?[+|]?= |[\w$.:]++(?:\(|! ?[({])",  # an assignment, a call
-            rb"[\w.#:*(].*[;{]$|\w[\w *&:<>]++\(.*[,()]$",
+            rb"(?!\S+:\d+:)[\w.#:*(].*[;{]$|\w[\w *&:<>]++\(.*[,()]$",
             rb"(?:_?[A-Z]+_\w+|void|int|char|unsigned|bool|double|\w+ \*)[\w *]*$",  # a return type alone
         ]
     )
@@ -144,13 +144,19 @@ def _share_of_code(lines: bytes) -> float:
 
 
 def _last_line(text: bytes, start: int, limit: int) -> int:
-    """A definition in braces ends at the last that closes at its own indent, or else at the next."""
+    """An offset in the last line of a definition. In doubt, all up to the next definition is part of it."""
     line = line_at(text, start)
-    code = line.lstrip()
-    if not code.startswith((b"def ", b"async def ")) and not code.endswith(b":"):
-        closing = text.rfind(b"\n%b}" % line[: len(line) - len(code)], start, limit) + 1
-        if closing and _ONLY_CLOSES.match(text, closing):
-            return closing
+    indent = line[: len(line) - len(line.lstrip())]
+    if line.startswith((b"def ", b"async def "), len(indent)) or line.endswith(b":"):
+        outdented = re.compile(
+            rb"\n(?<![\\,(\[{]\n)(?<![\\,(\[{]\r\n)[ \t]{0,%d}+(?!end\b)[\w@]" % len(indent)
+        )
+        if (after := outdented.search(text, start, limit)) and not any(
+            text.count(quotes, start, after.start()) % 2 for quotes in (b'"""', b"'''")
+        ):
+            return after.start()
+    elif (closing := text.rfind(b"\n%b}" % indent, start, limit) + 1) and _ONLY_CLOSES.match(text, closing):
+        return closing
     return limit - 1
 
 

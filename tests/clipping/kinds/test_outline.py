@@ -118,3 +118,17 @@ def test_the_output_of_a_run_is_no_document_whatever_it_quotes(run):
 def test_a_document_that_a_log_follows_is_left_to_the_log(name):
     log = "".join(f"12:00:{second % 60:02} worker {second} has started\n" for second in range(900))
     assert kind_of((QUOTED[name] + log).encode()) is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"commit {'a' * 40}\n\n{QUOTED['diff']}=== 1 failed in 0.1s ===\n",
+        "main.go:12: starting worker {id: 3};\n" * 500,
+        "INFO: request\n  id: 1\n  path: /a\n  status: 200\n" * 500,
+        "#4 [build 2/5] RUN make\n#4 0.3 cc -c a.c\n#4 DONE 0.1s\n\n" * 500,
+    ],
+    ids=["diff", "source", "tree", "markdown"],
+)
+def test_a_log_that_resembles_a_document_is_not_one(text):
+    assert kind_of(text.encode()) is None

@@ -43,6 +43,16 @@ def test_a_function_in_braces_ends_before_the_comment_of_the_next():
     assert "\n62-66 fn f_0()\n" in cut(source, text, 2000).map
 
 
+def test_an_indented_function_ends_before_the_statements_that_follow():
+    def last_row(function):
+        text = python_source(Random(1), 9)[0] + function + "register(last)\n" * 99
+        return retrieve(text.encode(), **rows(cut(source, text, 2000).map)[-1][1])
+
+    with_list, with_string = "def last():\n    return [\n1,\n2]\n", 'def last():\n    """\nwords\n"""\n'
+    assert last_row(with_list) == with_list
+    assert last_row(with_string).startswith(with_string)
+
+
 def test_source_shows_an_exact_prefix_and_a_short_end():
     text = python_source(Random(1), 100)[0]
     preview = cut(source, text)
