@@ -11,16 +11,15 @@ from pathlib import Path
 
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import complain, counted, one_line, printable
-from mcp_guard.clients.documents.text import read_text
-from mcp_guard.clients.editing.allowlists import lines_to_add
 from mcp_guard.clients.editing.diff import diff_lines
 from mcp_guard.clients.editing.launcher import chosen_launcher, installed_launcher, is_temporary
 from mcp_guard.clients.editing.outcome import Plan, make_plan, save
 from mcp_guard.clients.editing.wrapper import Wrapper
-from mcp_guard.clients.entry import CannotRewrite
-from mcp_guard.clients.file import ClientFile, parse
+from mcp_guard.clients.entry import CannotRewrite, Entry
+from mcp_guard.clients.file import ClientFile, read_client_file
 from mcp_guard.clients.guard_line import read_guard_line
 from mcp_guard.clients.limits import client_key
+from mcp_guard.clients.rules import blocking_rules
 from mcp_guard.clients.table import CLIENTS, Client, find_files, is_in_project, patterns
 from mcp_guard.errors import ConfigError, suggestion
 
@@ -72,7 +71,7 @@ def carry_out(
         _list_configs(verb)
         return 0
     # Every file is read and edited in memory first, so a broken one stops all of them.
-    plans = [plan_for(parse(path, read_text(path), options.client)) for path in _paths(options)]
+    plans = [plan_for(read_client_file(path, options.client)) for path in _paths(options)]
     done = []
     for plan in plans:
         if plan.changes and not options.dry_run:
@@ -119,10 +118,16 @@ def _report(plan: Plan, advice: Iterable[str]) -> None:
             f"  {entry.name:{width}}  {decision.said}" + (f" (in {entry.project})" if entry.project else "")
         )
         if decision.tool:
-            for place, line in lines_to_add(plan.file.document.value, entry, decision.tool):
-                lines.append(f"  {'':{width}}  `{place}` would hide the retrieval tool. Add to it: {line}")
+            lines += (f"  {'':{width}}  {text}" for text in _rules_to_change(plan.file, entry, decision.tool))
     lines += (f"  Note: {note}" for note in advice)
     print(*map(one_line, lines), "", sep="\n")
+
+
+def _rules_to_change(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
+    try:
+        yield from blocking_rules(file, entry, tool)
+    except ConfigError as error:
+        yield f"Its approval rules were not checked: {error}"
 
 
 def _summary(verb: str, options: argparse.Namespace, changed: list[Plan]) -> str:
@@ -147,7 +152,7 @@ def _list_configs(verb: str) -> None:
 
 def _census(path: Path, client: Client) -> str:
     try:
-        entries = list(parse(path, read_text(path), client).entries())
+        entries = list(read_client_file(path, client).entries())
     except ConfigError as error:
         return str(error).replace(str(path), "it", 1)
     guarded = 0

@@ -9,8 +9,6 @@ from typing import Any
 from mcp_guard.clients.documents.layout import KeyPath, Table
 from mcp_guard.clients.table import Client, Variables
 
-ALLOWED_TOOLS_KEYS = ("enabled_tools", "includeTools", "tools")
-
 _TRANSPORTS = {"http": "http", "streamable-http": "http", "streamableHttp": "http", "sse": "sse"}
 
 
@@ -85,6 +83,14 @@ class Entry:
             raise CannotRewrite(f"the guard has no transport of the type {kind!r}")
         return _TRANSPORTS[kind]
 
+    @property
+    def variable_headers(self) -> dict[str, str]:
+        """The headers that Codex takes from variables, spelled as the guard's config would."""
+        headers = {name: f"${{{variable}}}" for name, variable in self.mapping("env_http_headers").items()}
+        if variable := self.launch.get("bearer_token_env_var"):
+            headers["Authorization"] = f"Bearer ${{{variable}}}"
+        return headers
+
     def mapping(self, key: str) -> Table:
         value = self.launch.get(key) or {}
         if not isinstance(value, dict):
@@ -112,11 +118,14 @@ _ENVIRONMENT = re.compile(r"(?:env:\s*)?([A-Za-z_]\w*(?::-.*)?)\s*", re.ASCII | 
 _EDITOR_ONLY = re.compile(r"(?:workspace|file|relativeFile)(?:[A-Z][a-z]\w*)?|cwd|execPath|selectedText")
 
 
-def translate_variables(text: str, variables: Variables, config: Path) -> str:
-    """Spell a client's own variables as the guard does: `${VAR}` and `${VAR:-default}`.
+def translate_variables(value: object, variables: Variables, config: Path) -> str:
+    """A value as text, with the client's variables spelled as the guard does: `${VAR}`, `${VAR:-default}`.
 
-    `config` is the file that the text came from, which tells where the workspace is.
+    `config` is the file that the value came from, which tells where the workspace is.
     """
+    if isinstance(value, dict | list) or value is None:
+        raise CannotRewrite("a list, a table or null stands where text belongs")
+    text = str(value).lower() if isinstance(value, bool) else str(value)
 
     def replace(match: re.Match[str]) -> str:
         if match.lastgroup is None:

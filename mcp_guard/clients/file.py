@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 
 from mcp_guard.clients.documents.formats import JsonDocument, TomlDocument
 from mcp_guard.clients.documents.layout import Document, KeyPath, Table
+from mcp_guard.clients.documents.text import read_text
 from mcp_guard.clients.entry import Entry
 from mcp_guard.clients.table import ANY_CLIENT, CLIENTS, Client
 from mcp_guard.errors import ConfigError
@@ -39,15 +40,26 @@ def is_json(path: Path, text: str) -> bool:
     return suffix in (".json", ".jsonc") or (suffix != ".toml" and opening in ("{", "/"))
 
 
-def parse(path: Path, text: str, hint: Client | None = None) -> ClientFile:
+def read_client_file(path: Path, hint: Client | None = None) -> ClientFile:
+    return parse(path, read_text(path), hint)
+
+
+def read_document(path: Path, text: str | None = None) -> Document:
+    """Parse a file as JSON or TOML, whichever it is."""
+    text = read_text(path) if text is None else text
     kind, label = (JsonDocument, "JSON") if is_json(path, text) else (TomlDocument, "TOML")
     try:
-        document = kind(text)
+        return kind(text)
     except ValueError as error:
         raise ConfigError(f"{path} is not valid {label}: {error}") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply") from None
-    client = CLIENTS["codex"] if kind is TomlDocument else _whose(path, document.value, hint)
+
+
+def parse(path: Path, text: str, hint: Client | None = None) -> ClientFile:
+    """Tell whose config a text is. `hint` is the client that the user named."""
+    document = read_document(path, text)
+    client = CLIENTS["codex"] if isinstance(document, TomlDocument) else _whose(path, document.value, hint)
     key = client.sections[0][0]
     if not isinstance(document.value.get(key), dict | None):
         raise ConfigError(f"{path}: `{key}` must hold the servers by name")

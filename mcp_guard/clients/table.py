@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import dataclass
+from glob import escape as glob_escape
 from pathlib import Path
 from typing import Literal
 
@@ -19,9 +20,13 @@ class Client:
     """The tables that hold servers by name. The usual one comes first."""
     project_files: tuple[str, ...] = ()
     user_files: tuple[str, ...] = ()
-    """Globs, each below a folder that `_folders` knows by its first part."""
+    """Globs, each below a folder that `user_folders` knows by its first part."""
     telling_names: tuple[str, ...] = ()
     """How the path of a user's file ends, in lower case, wherever it has been put."""
+    file_variable: str = ""
+    """The variable that names a file to use in place of the usual one."""
+    inherits_environment: bool = True
+    """Whether its servers get the variables of the user's shell."""
     variables: Variables = "none"
     stdio_type: str = "stdio"
     http_type: str = "http"
@@ -50,6 +55,7 @@ CLIENTS = {
                 "LOCALAPPDATA/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
             ),
             telling_names=("claude_desktop_config.json",),
+            inherits_environment=False,
         ),
         Client(
             "cline",
@@ -59,6 +65,7 @@ CLIENTS = {
                 f"applications/*/User/globalStorage/saoudrizwan.claude-dev/{_CLINE_FILE}",
             ),
             telling_names=("cline_mcp_settings.json",),
+            file_variable="CLINE_MCP_SETTINGS_PATH",
             variables="braces",
             http_type="streamableHttp",
         ),
@@ -68,6 +75,7 @@ CLIENTS = {
             (("mcp_servers",),),
             project_files=(".codex/config.toml",),
             user_files=("CODEX_HOME/config.toml",),
+            inherits_environment=False,
             headers_key="http_headers",
         ),
         Client(
@@ -125,9 +133,11 @@ ANY_CLIENT = Client("", "the client", variables="braces")
 
 def patterns(client: Client) -> list[tuple[Path, str]]:
     """Each is a folder and a glob below it. The current project comes first."""
-    folders = _folders()
+    folders = user_folders()
     parts = (pattern.partition("/") for pattern in client.user_files)
+    chosen = Path(os.environ.get(client.file_variable, "").strip())
     return [
+        *([(chosen.parent, glob_escape(chosen.name))] if chosen.name else []),
         *((Path.cwd(), name) for name in client.project_files),
         *((folders[folder], glob) for folder, _, glob in parts if folder in folders),
     ]
@@ -148,7 +158,9 @@ def is_in_project(path: Path, client: Client) -> bool:
     return any(path.match(name) and path != Path.home() / name for name in client.project_files)
 
 
-def _folders() -> dict[str, Path]:
+def user_folders() -> dict[str, Path]:
+    """The folders that `user_files` start from, by the variable that moves each or else by a word."""
+
     def chosen(variable: str, default: Path) -> Path:
         return Path(os.environ.get(variable) or default)
 
