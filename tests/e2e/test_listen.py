@@ -11,15 +11,20 @@ import anyio
 import psutil
 import pytest
 
-from tests.support.http_client import INITIALIZE, connect, open_client, request
+from tests.support.http_client import INITIALIZE, HttpClient, connect, open_client, request
+from tests.support.http_server import http_server
 from tests.support.listening import listening
 from tests.support.processes import wait_until
-from tests.support.sdk_process import SDK_SERVER, sdk_server
 from tests.support.wire_client import GUARD, RAW_SERVER, texts
 
 pytestmark = pytest.mark.anyio
 
 RAW = ("--name", "raw", "--", *RAW_SERVER)
+
+
+def at_full_size(*values):
+    """A case that takes long, as each session is a process."""
+    return pytest.param(*values, marks=pytest.mark.interop)
 
 
 def says(text):
@@ -43,9 +48,12 @@ def guard():
         yield guard
 
 
-@pytest.mark.parametrize("kind", ["session", "stateless", "sse"])
-async def test_fifty_clients_with_equal_ids_each_get_their_own_answers(guard, kind):
-    everyone = asyncio.Barrier(50)
+@pytest.mark.parametrize(
+    ("kind", "count"),
+    [("stateless", 50), ("session", 8), ("sse", 8), at_full_size("session", 50), at_full_size("sse", 50)],
+)
+async def test_many_clients_with_equal_ids_each_get_their_own_answers(guard, kind, count):
+    everyone = asyncio.Barrier(count)
 
     async def converse(name):
         async with open_client(guard.url, kind) as client:
@@ -55,8 +63,8 @@ async def test_fifty_clients_with_equal_ids_each_get_their_own_answers(guard, ki
                 await client.http.delete("/mcp", headers=client.headers)
         return [texts(answer["result"])[0] for answer in answers]
 
-    heard = await asyncio.gather(*map(converse, range(50)))
-    assert heard == [[f"{name} {turn}" for turn in range(5)] for name in range(50)]
+    heard = await asyncio.gather(*map(converse, range(count)))
+    assert heard == [[f"{name} {turn}" for turn in range(5)] for name in range(count)]
 
 
 async def test_sessions_have_their_own_servers_and_stateless_clients_share_one(guard):
@@ -79,44 +87,47 @@ async def test_only_stateless_clients_can_read_each_others_clipped_results(guard
 
 
 @pytest.mark.timeout(300)
-async def test_two_hundred_abandoned_sessions_leave_nothing_behind():
+@pytest.mark.parametrize("count", [10, at_full_size(200)])
+async def test_abandoned_sessions_leave_nothing_behind(count):
     async def abandon(kind):
         async with open_client(guard.url, kind) as client:
             result = (await client.call("text", size=200_000))["result"]
             assert result["_meta"]["mcp-guard/clipped"]["id"]
 
-    async def abandon_many(count):
-        for _ in range(count // 10):
-            await asyncio.gather(*map(abandon, ["session"] * 8 + ["sse"] * 2))
+    async def abandon_many(kinds):
+        for kind in kinds:
+            await abandon(kind)
         await anyio.to_thread.run_sync(wait_until, lambda: not process.children(recursive=True))
 
-    with listening("--session-idle-seconds", 3, "--max-sessions", 200, *RAW) as guard:
+    with listening("--session-idle-seconds", 2, "--max-sessions", 200, *RAW) as guard:
         process = psutil.Process(guard.process.pid)
-        await abandon_many(10)
+        await abandon_many(["sse"])  # opens all that stays open
         descriptors = process.num_fds()
-        await abandon_many(200)
+        await abandon_many((["session"] * 4 + ["sse"]) * (count // 5))
         wait_until(lambda: process.num_fds() <= descriptors)
         wait_until(lambda: not store_files(process))
 
 
 async def test_several_servers_are_served_to_each_kind_of_session(tmp_path):
     config = tmp_path / "servers.toml"
-    server = f"command = {json.dumps(SDK_SERVER[0])}\nargs = {json.dumps(SDK_SERVER[1:])}\n"
+    server = f"command = {json.dumps(RAW_SERVER[0])}\nargs = {json.dumps(RAW_SERVER[1:])}\n"
     config.write_text(f"[servers.one]\n{server}[servers.two]\n{server}")
     with listening("--config", config) as guard:
         for kind in ("session", "sse"):
             async with open_client(guard.url, kind) as client:
                 tools = (await client.request("tools/list"))["result"]["tools"]
-                echoes = [tool["name"] for tool in tools if tool["name"].endswith("echo")]
-                answers = [await client.call(name, message=kind) for name in echoes]
+                names = [tool["name"] for tool in tools if tool["name"].endswith("__reply")]
+                answers = [await client.call(name, result=says(kind)) for name in names]
             assert [texts(answer["result"]) for answer in answers] == [[kind], [kind]]
 
 
 async def test_the_token_is_demanded_and_never_goes_to_a_child():
     with listening(*RAW, env={"MCP_GUARD_AUTH_TOKEN": "open-sesame"}) as guard:
-        async with open_client(guard.url, "stateless") as client:
+        async with connect(guard.url) as http:
+            client = HttpClient(http, "session")
             assert "auth_token" in (await client.call("process"))["error"]["message"]
-            client.http.headers["authorization"] = "Bearer open-sesame"
+            http.headers["authorization"] = "Bearer open-sesame"
+            await client.initialize()
             [environment] = texts((await client.call("process"))["result"])
         assert "PATH" in environment
         assert "open-sesame" not in environment + guard.stderr
@@ -124,13 +135,15 @@ async def test_the_token_is_demanded_and_never_goes_to_a_child():
 
 async def test_the_token_never_goes_to_a_remote_server():
     with (
-        sdk_server() as url,
-        listening("--url", url, "--header", "X-Own: ours", env={"MCP_GUARD_AUTH_TOKEN": "t"}) as guard,
+        http_server() as server,
+        listening("--url", server.url, "--header", "X-Own: ours", env={"MCP_GUARD_AUTH_TOKEN": "t"}) as guard,
     ):
-        async with open_client(guard.url, "stateless") as client:
-            client.http.headers["authorization"] = "Bearer t"
-            seen = [await client.call("header", name=name) for name in ("x-own", "authorization")]
-    assert [texts(answer["result"]) for answer in seen] == [["ours"], [""]]
+        async with connect(guard.url) as http:
+            http.headers["authorization"] = "Bearer t"
+            assert "result" in await HttpClient(http, "session").request("initialize", INITIALIZE)
+    assert {(seen.headers["x-own"], seen.headers["authorization"]) for seen in server.seen} == {
+        ("ours", None)
+    }
 
 
 async def test_it_binds_to_loopback_and_turns_away_a_foreign_origin(guard):

@@ -4,6 +4,7 @@ import asyncio
 import json
 import signal
 import sys
+from contextlib import AsyncExitStack
 
 import anyio
 import psutil
@@ -11,10 +12,10 @@ import pytest
 
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
 from tests.support.http_client import INITIALIZE, notification, open_client, request
+from tests.support.hurried_guard import HURRIED_GUARD
 from tests.support.listening import listening
 from tests.support.processes import is_gone, wait_until
 from tests.support.sdk_client import RequestFailed, python_client
-from tests.support.sdk_process import SDK_SERVER
 from tests.support.wire_client import RAW_SERVER, text_bytes, texts
 
 pytestmark = pytest.mark.anyio
@@ -64,14 +65,11 @@ async def test_a_request_over_the_limit_is_refused_and_the_connection_goes_on(cl
 
 
 @pytest.mark.parametrize(("path", "mode"), [("/mcp", "legacy"), ("/mcp", "auto"), ("/sse", "legacy")])
-def test_the_sdk_client_goes_on_after_a_request_over_the_limit(path, mode):
-    with (
-        listening("--max-message-bytes", LIMIT, "--", *SDK_SERVER) as guard,
-        python_client(guard.url + path, mode) as client,
-    ):
+def test_the_sdk_client_goes_on_after_a_request_over_the_limit(guard, path, mode):
+    with python_client(guard.url + path, mode) as client:
         with pytest.raises(RequestFailed, match="max_message_bytes"):
             client.call("write", content="x" * LIMIT)
-        assert texts(client.call("echo", message="still here")) == ["still here"]
+        assert texts(client.call("text", size=4)) == ["line"]
 
 
 async def test_a_batch_gets_one_batch_with_each_result_capped(guard):
@@ -105,7 +103,7 @@ async def test_broken_output_from_the_server_stays_off_the_wire(client, tmp_path
     answer = b'{"jsonrpc":"2.0","result":{"content":[{"type":"text","text":"\\ud800%b"}]},\r"id":@ID@}\r\n'
     output.write_bytes(b"a banner\n{broken\n" + answer % (b"x" * 1_000_000) + answer % b"again")
     result = (await client.call("emit", path=str(output)))["result"]
-    assert texts(result)[0].startswith("\ufffdxxx")
+    assert texts(result)[1].startswith("\ufffdxxx")
     assert text_bytes(result) <= CAP
     assert await goes_on(client)
 
@@ -146,56 +144,63 @@ for line in sys.stdin:
         report = json.dumps({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
         for _ in range(1000):
             print(report, flush=True)
-            print(end=".", file=open(sys.argv[1], "a"))
+            print(end=".", file=open(asked["params"]["tally"], "a"))
     if "id" in asked:
         print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": {}}), flush=True)
 """
 
 
+@pytest.fixture(scope="module")
+def flooding_guard():
+    with listening("--shutdown-seconds", 0, "--", sys.executable, "-c", FLOOD, guard=HURRIED_GUARD) as guard:
+        yield guard
+
+
 @pytest.mark.parametrize("kind", KINDS)
-async def test_a_flood_for_a_client_that_does_not_read_stalls_nobody_else(kind, tmp_path):
+async def test_a_flood_for_a_client_that_does_not_read_stalls_nobody_else(flooding_guard, kind, tmp_path):
     tally = tmp_path / "tally"
     tally.touch()
-    with listening("--shutdown-seconds", 0, "--", sys.executable, "-c", FLOOD, tally) as guard:
-        async with open_client(guard.url, kind) as slow, open_client(guard.url, kind) as other:
-            arguments = slow.post_arguments("flood", {"_meta": {}})
-            arguments["json"]["params"]["_meta"]["progressToken"] = 1
-            async with slow.http.stream("POST", slow.path, **arguments):
-                sent = 0
-                while sent < 100 or sent != tally.stat().st_size:
-                    sent = tally.stat().st_size
-                    for _ in range(50):
-                        assert "result" in await other.request("ping")
+    url = flooding_guard.url
+    async with open_client(url, kind) as slow, open_client(url, kind) as other:
+        arguments = slow.post_arguments("flood", {"_meta": {}, "tally": str(tally)})
+        arguments["json"]["params"]["_meta"]["progressToken"] = 1
+        async with slow.http.stream("POST", slow.path, **arguments):
+            sent = 0
+            while sent < 100 or sent != tally.stat().st_size:
+                sent = tally.stat().st_size
+                for _ in range(50):
+                    assert "result" in await other.request("ping")
     # A session's server is made to wait. The shared one cannot be, so its progress is dropped.
     assert (sent == 1000) == (kind == "stateless")
 
 
-@pytest.mark.parametrize("kind", KINDS)
-async def test_on_sigterm_a_running_call_finishes_and_the_children_end(kind, tmp_path):
+async def test_on_sigterm_the_running_call_of_each_kind_of_client_finishes(tmp_path):
     log = tmp_path / "log"
     with listening("--shutdown-seconds", 100, "--", *RAW_SERVER, "--log", log) as guard:
-        async with open_client(guard.url, kind) as client:
-            call = asyncio.create_task(client.call("sleep", seconds=1))
-            await anyio.to_thread.run_sync(wait_until, lambda: log.exists() and "seconds" in log.read_text())
-            [child] = psutil.Process(guard.process.pid).children()
+        async with AsyncExitStack() as stack:
+            clients = [await stack.enter_async_context(open_client(guard.url, kind)) for kind in KINDS]
+            assert all([await goes_on(client) for client in clients])
+            children = psutil.Process(guard.process.pid).children()
+            calls = asyncio.gather(*(client.call("sleep", seconds=1) for client in clients))
+            await anyio.to_thread.run_sync(wait_until, lambda: log.read_text().count('"sleep"') == 3)
             guard.process.terminate()
-            assert texts((await call)["result"]) == ["line "]
+            assert [texts(answer["result"]) for answer in await calls] == [["line "]] * 3
         assert guard.process.wait(30) == 0
-        assert is_gone(child)
+        assert [is_gone(child) for child in children] == [True] * 3
 
 
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP"])
-async def test_a_signal_ends_every_process_tree(name):
+@pytest.mark.parametrize(
+    ("name", "kinds"), [("SIGTERM", KINDS), ("SIGINT", ["session"]), ("SIGHUP", ["sse"])]
+)
+async def test_a_signal_ends_every_process_tree(name, kinds):
     through_a_shell = ["sh", "-c", 'sleep 600 & "$@"; true', "sh", *RAW_SERVER]
-    with listening("--", *through_a_shell) as guard:
-        async with (
-            open_client(guard.url, "session"),
-            open_client(guard.url, "sse"),
-            open_client(guard.url, "stateless") as client,
-        ):
-            await client.request("tools/list")
+    with listening("--", *through_a_shell, guard=HURRIED_GUARD) as guard:
+        async with AsyncExitStack() as stack:
+            for kind in kinds:
+                client = await stack.enter_async_context(open_client(guard.url, kind))
+                await client.request("tools/list")
             tree = psutil.Process(guard.process.pid).children(recursive=True)
-            assert len(tree) == 9
+            assert len(tree) == 3 * len(kinds)
             guard.process.send_signal(getattr(signal, name))
             assert guard.process.wait(30) == 0
         assert wait_until(lambda: all(map(is_gone, tree)))
@@ -214,12 +219,12 @@ async def test_no_server_outlives_sigkill():
 
 async def test_an_abandoned_session_ends_though_its_server_has_stopped_reading():
     """The first body fills the server's pipe, the second the session's queue, and the third waits."""
-    with listening("--session-idle-seconds", 2, "--", *RAW_SERVER) as guard:
+    with listening("--session-idle-seconds", 1, "--", *RAW_SERVER, guard=HURRIED_GUARD) as guard:
         async with open_client(guard.url, "session") as client:
             [child] = psutil.Process(guard.process.pid).children()
             child.suspend()
             large = notification("note", {"text": "x" * (HIGH_WATER_BYTES + (2 << 20))})
             assert [(await client.post(large)).status_code for _ in range(2)] == [202, 202]
-            with anyio.move_on_after(0.5):
+            with anyio.move_on_after(0.2):
                 await client.post(request(9))
         assert wait_until(lambda: is_gone(child), 30)

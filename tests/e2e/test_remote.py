@@ -3,7 +3,7 @@
 import os
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from urllib.parse import urlsplit
 
 import pytest
@@ -23,17 +23,26 @@ def words(response):
     return response["error"]["message"] if "error" in response else " ".join(texts(response["result"]))
 
 
+@pytest.fixture(scope="module")
+def url():
+    with sdk_server() as url:
+        yield url
+
+
 @pytest.mark.parametrize(("transport", "revision"), [("http", "2026-07-28"), ("sse", "2025-11-25")])
-def test_a_client_that_probes_first_ends_up_in_an_era_that_the_server_has(transport, revision):
-    with sdk_server(transport) as url, python_client([*GUARD, "run", "--url", url], "auto") as client:
+def test_a_client_that_probes_first_ends_up_in_an_era_that_the_server_has(url, transport, revision):
+    with (
+        sdk_server("sse") if transport == "sse" else nullcontext(url) as url,
+        python_client([*GUARD, "run", "--url", url], "auto") as client,
+    ):
         assert client.greeting["revision"] == revision
         assert text_bytes(client.call("text", size=3_000_000)) <= 131_072
         assert texts(client.call("sample", prompt="hello")) == ["a sampled reply"]
 
 
-def test_a_first_stateless_call_gets_its_mirrored_header_and_one_from_a_variable():
+def test_a_first_stateless_call_gets_its_mirrored_header_and_one_from_a_variable(url):
     environment = {**os.environ, "THE_KEY": "opened"}
-    with sdk_server() as url, guarding(url, "--header-env", "X-Key=THE_KEY", env=environment) as client:
+    with guarding(url, "--header-env", "X-Key=THE_KEY", env=environment) as client:
 
         def call(name, /, **arguments):
             params = {"name": name, "arguments": arguments, "_meta": STATELESS_META}
@@ -43,7 +52,7 @@ def test_a_first_stateless_call_gets_its_mirrored_header_and_one_from_a_variable
         assert call("header", name="x-key") == "opened"
 
 
-@pytest.mark.parametrize("transport", ["http", "sse"])
+@pytest.mark.parametrize("transport", ["http", pytest.param("sse", marks=pytest.mark.interop)])
 def test_a_server_that_dies_in_a_call_is_reported_and_reached_again(transport):
     with ExitStack() as later:
         with sdk_server(transport) as url:

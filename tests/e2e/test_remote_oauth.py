@@ -1,20 +1,27 @@
 """Signing in to a local authorization server, with the guard as a real process."""
 
+import os
 import re
 import subprocess
 
 import pytest
 
-from tests.support.browser import BROWSER, NO_BROWSER, grants, visit
+from tests.support.browser import BROWSER, CLIENT_SECRET, NO_BROWSER, grants, visit
 from tests.support.processes import wait_until
 from tests.support.sdk_process import sdk_server
 from tests.support.wire_client import GUARD, STATELESS_META, WireClient, texts
 
 
-@pytest.fixture
-def url():
+@pytest.fixture(scope="module")
+def running_server():
     with sdk_server("http", "--oauth", "3600") as url:
         yield url
+
+
+@pytest.fixture
+def url(running_server):
+    grants(running_server, "reset=3600")
+    return running_server
 
 
 def test_call_prints_the_link_and_run_then_uses_and_refreshes_its_tokens(url, monkeypatch):
@@ -39,13 +46,32 @@ def test_call_prints_the_link_and_run_then_uses_and_refreshes_its_tokens(url, mo
     assert grants(url) == ["code", "refresh"]
 
 
-def test_run_signs_in_by_itself_and_the_browser_stays_off_the_protocol_stream(url, monkeypatch):
-    monkeypatch.setenv("BROWSER", BROWSER)
-    with WireClient([*GUARD, "run", "--url", url]) as client:
+def test_run_signs_in_by_itself_and_the_browser_gets_neither_the_protocol_stream_nor_the_secret(
+    url, tmp_path
+):
+    record = tmp_path / "environment.json"
+    environment = {
+        **os.environ,
+        "BROWSER": BROWSER,
+        "BROWSER_RECORD": str(record),
+        "MY_SECRET": CLIENT_SECRET,
+    }
+    flags = [
+        "--oauth-client-id",
+        "by-post",
+        "--oauth-client-secret-env",
+        "MY_SECRET",
+        "--oauth-scopes",
+        "read",
+    ]
+    with WireClient([*GUARD, "run", "--url", url, *flags], env=environment) as client:
         assert "result" in client.initialize()
         assert texts(client.call("echo", message="hi")["result"]) == ["hi"]
         assert "existing browser" not in client.stderr
-    assert grants(url) == ["code"]
+        assert "hunter2" not in client.stderr + record.read_text()
+    assert [(asked["client_id"], asked["scopes"]) for asked in grants(url, "show=asked")] == [
+        ("by-post", ["read"])
+    ]
 
 
 def test_a_first_call_has_its_mirrored_header_after_a_slow_sign_in(url, monkeypatch):

@@ -1,14 +1,16 @@
 """Stand-ins for a browser, as values of the BROWSER variable, and a way to steer `sdk_authorizer`."""
 
 import json
+import os
 import shlex
 import sys
+from pathlib import Path
 from urllib.parse import urljoin
 from urllib.request import ProxyHandler, build_opener
 
 _RUN = shlex.join([sys.executable, __file__])
 BROWSER = f"{_RUN} %s"
-"""Follows the link, and is noisy on stdout as real ones are."""
+"""Follows the link, and is noisy on stdout as real ones are. It writes its variables to BROWSER_RECORD."""
 NO_BROWSER = f"{_RUN} --ignore %s"
 
 CLIENT_SECRET = "hunter2 ${NOT_A_VARIABLE}"
@@ -38,4 +40,6 @@ def grants(url, orders=""):
 
 if __name__ == "__main__" and sys.argv[1] != "--ignore":
     print("Opening in existing browser session.", flush=True)
+    if record := os.environ.get("BROWSER_RECORD"):
+        Path(record).write_text(json.dumps(dict(os.environ)))
     visit(sys.argv[1])

@@ -34,9 +34,9 @@ class Listener:
 
 
 @contextmanager
-def listening(*arguments, env=None):
+def listening(*arguments, env=None, guard=GUARD):
     """`arguments` are settings and an upstream, as for `run`. `env` adds variables."""
-    command = [*GUARD, "run", "--listen", "0", *map(str, arguments)]
+    command = [*guard, "run", "--listen", "0", *map(str, arguments)]
     with (
         tempfile.TemporaryFile("a+b") as stderr,
         subprocess.Popen(

@@ -3,11 +3,14 @@
 import asyncio
 import json
 from contextlib import AsyncExitStack, suppress
+from types import SimpleNamespace
 
 import pytest
+import uvicorn.server
 
 from mcp_guard.config.settings import Settings
 from mcp_guard.transports.endpoint import Closed
+from mcp_guard.transports.http.server import exchange
 from mcp_guard.transports.http.server.http_server import HttpServer
 from mcp_guard.wire.parse import parse
 from tests.support.http_client import INITIALIZE, connect, request
@@ -77,6 +80,14 @@ class Front:
         response = await opening
         await response.aread()
         return {"mcp-session-id": response.headers["mcp-session-id"]}, upstream
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    """uvicorn sleeps a tenth of a second twice as it stops."""
+    hurried = SimpleNamespace(**vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 20)})
+    monkeypatch.setattr(uvicorn.server, "asyncio", hurried)
+    monkeypatch.setattr(exchange, "_DISCARD_SECONDS", 0.5)
 
 
 @pytest.fixture

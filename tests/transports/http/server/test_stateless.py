@@ -156,7 +156,8 @@ async def test_param_headers_are_checked_against_a_schema_that_is_fetched_and_re
     assert (await upstream.next())["method"] == "tools/call"
 
 
-async def test_a_listing_that_never_comes_does_not_hold_a_call(front):
+async def test_a_listing_that_never_comes_does_not_hold_a_call(front, monkeypatch):
+    monkeypatch.setattr("mcp_guard.transports.http.server.stateless._LISTING_SECONDS", 0.2)
     upstream, _ = await ask(front, stateless(1, "tools/call", {"name": "t"}))
     assert (await upstream.next())["method"] == "tools/call"
 
