@@ -5,24 +5,26 @@
                                 - relay(Guard) - upstream B
 
 A transport turns bytes into messages (`wire`). The relay (`runtime`) hands each one to the Guard
-(`core`), which does no I/O: it asks `policy` what may pass, and returns actions for the relay to
-carry out. Originals of clipped results go to `retrieval`. A message that needs no change leaves
-as the bytes that came in.
+(`guard`), which does no I/O and returns actions for the relay to carry out. `arguments` decides on
+a call, `clipping` on its result, and `retrieval` keeps the original. A message that needs no change
+leaves as the bytes that came in.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mcp_guard.library import clip_result, shrink_arguments, shrink_json
+    from mcp_guard.history import shrink_history
+    from mcp_guard.library import Clipper, clip_result, shrink_arguments, shrink_json
 
 __version__ = "0.1.0"
-__all__ = ["clip_result", "shrink_arguments", "shrink_json"]
+__all__ = ["Clipper", "clip_result", "shrink_arguments", "shrink_history", "shrink_json"]
 
 
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that the command line can start a server before any heavy import.
     if name in __all__:
-        from mcp_guard import library
-
-        return getattr(library, name)
+        return getattr(
+            import_module(f"{__name__}.{'history' if name == 'shrink_history' else 'library'}"), name
+        )
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

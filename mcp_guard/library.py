@@ -1,34 +1,172 @@
-"""The proxy's own functions, for authors of agent loops. None keeps or changes what it is given."""
+"""The proxy's own clipping, for authors of agent loops. Nothing here changes what it is given."""
 
+import base64
+import hashlib
 import json
-from typing import Any
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, Literal, Protocol, Self, TypeVar, overload
 
-from mcp_guard.clipping import results
+from pydantic import ValidationError
+
 from mcp_guard.clipping.call import Call
+from mcp_guard.clipping.notice import Retrieval
+from mcp_guard.clipping.results import ResultOutput
 from mcp_guard.clipping.shrink import shrink
-from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, MIN_RESULT_BYTES, ToolSettings
+from mcp_guard.clipping.views import Original
+from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, MIN_RESULT_BYTES, Settings
+from mcp_guard.retrieval import tool
+from mcp_guard.retrieval.stores.store import Store, new_id, open_store
 from mcp_guard.tools.catalog import Tool
 from mcp_guard.wire import codec
 from mcp_guard.wire.mend import mend, mend_valid_json
 
+_DEFAULTS = Settings.model_construct()
+_ALIASES = {"structured_content": "structuredContent", "is_error": "isError", "meta": "_meta"}
+"""The keys of a result that was dumped from the SDK's model without `by_alias`."""
 
-def clip_result(result: dict[str, Any], *, max_bytes: int = DEFAULT_RESULT_BYTES) -> dict[str, Any]:
-    """A `tools/call` result with its text, and its structured content, each within `max_bytes`.
 
-    Media blocks stay whole, and a notice says what was cut. A result that fits is returned as it is.
+class _Model(Protocol):
+    """The SDK's CallToolResult, which is not imported, as the SDK is slow to load."""
+
+    def model_dump(self, *, mode: str, by_alias: bool, exclude_none: bool) -> dict[str, Any]: ...
+
+    @classmethod
+    def model_validate(cls, obj: Any) -> Self: ...
+
+
+_Result = TypeVar("_Result", bound=_Model)
+
+
+class Clipper:
+    """Gives any tool's output the proxy's previews, and the model a tool that reads the rest.
+
+    One can be shared between threads. With `retain=False` it keeps nothing and does no I/O.
     """
-    if max_bytes < MIN_RESULT_BYTES:
-        raise ValueError(f"max_bytes must be at least {MIN_RESULT_BYTES}, to leave room for the notice")
-    document, mended = _encode(result)
-    output = results.ResultOutput(
-        codec.members(document), Call(Tool(""), ToolSettings(max_tool_result_bytes=max_bytes))
-    )
-    if output.is_over:
-        document = codec.dumps(output.clip(None).value)
-    elif not mended:
-        return result
-    clipped: dict[str, Any] = codec.loads(document)
-    return clipped
+
+    def __init__(
+        self,
+        *,
+        max_bytes: int = 40_000,
+        preview_bytes: int = 8192,
+        keep: Literal["auto", "head", "tail", "ends"] = "auto",
+        retain: bool = True,
+        store: str | None = None,
+        store_max_bytes: int = _DEFAULTS.store_max_bytes,
+        store_ttl_seconds: float = _DEFAULTS.store_ttl_seconds,
+        tool_name: str = "read_clipped",
+    ) -> None:
+        try:
+            self._settings = Settings(
+                max_tool_result_bytes=checked_cap("max_bytes", max_bytes),
+                preview_bytes=preview_bytes,
+                keep=keep,
+                store=store,
+                store_max_bytes=store_max_bytes,
+                store_ttl_seconds=store_ttl_seconds,
+            )
+        except ValidationError as error:  # its own text would show a URL's password
+            raise ValueError("{loc[0]}: {msg}".format_map(error.errors()[0])) from None
+        self._tool_name = tool_name
+        self._opened = ExitStack()
+        self._store: Store | None = None
+        if retain:
+            self._store = self._opened.enter_context(
+                open_store(self._settings.store, store_max_bytes, store_ttl_seconds)
+            )
+
+    @property
+    def tool(self) -> dict[str, Any]:
+        """The retrieval tool's `name`, `description` and `inputSchema`."""
+        return {key: value for key, value in tool.definition(self._tool_name).items() if key != "annotations"}
+
+    def clip_text(self, text: str) -> str:
+        """The text if it fits, and else the notice and then the preview."""
+        if not isinstance(text, str):
+            raise TypeError(
+                f"clip_text takes a str, not {type(text).__name__}: pass json.dumps(value), "
+                "or use clip_result for an MCP result"
+            )
+        return self._clip_text(text, self._settings.max_tool_result_bytes, None)
+
+    @overload
+    def clip_result(self, result: dict[str, Any]) -> dict[str, Any]: ...
+
+    @overload
+    def clip_result(self, result: _Result) -> _Result: ...
+
+    def clip_result(self, result: Any) -> Any:
+        """An MCP tool result, as a dict or the SDK's CallToolResult, with each view within the cap.
+
+        Media blocks stay whole. A result that fits is returned as it is.
+        """
+        if hasattr(result, "model_dump"):
+            fields = result.model_dump(mode="json", by_alias=True, exclude_none=True)
+            clipped = self.clip_result(fields)
+            return result if clipped is fields else type(result).model_validate(clipped)
+        _check_result(result)
+        aliases = _ALIASES if "structured_content" in result or "is_error" in result else {}
+        document, mended = _encode({aliases.get(key, key): value for key, value in result.items()})
+        output = ResultOutput(codec.members(document), Call(Tool(""), self._settings))
+        if output.is_over:
+            document = codec.dumps(output.clip(self._keep(output.original(), new_id())).value)
+        elif not mended:
+            return result
+        own_keys = {alias: key for key, alias in aliases.items()}
+        return {own_keys.get(key, key): value for key, value in codec.loads(document).items()}
+
+    def read(self, arguments: Mapping[str, Any] | str) -> str:
+        """The retrieval tool's answer to the model's arguments. A mistake in them is answered too."""
+        if self._store is None:
+            raise ValueError("this Clipper keeps nothing to read: it was made with retain=False")
+        encoded, _ = _encode(arguments if isinstance(arguments, str) else dict(arguments))
+        result: Any = tool.answer(self._store, "", encoded, self._settings.max_tool_result_bytes).result
+        return "\n".join(block["text"] for block in result["content"])
+
+    def close(self) -> None:
+        """Let go of the store. Originals in the cache folder or in Redis stay readable."""
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _clip_text(self, text: str, max_bytes: int, call_id: str | None) -> str:
+        """With a `call_id`, the same text is given the same id each time, and so the same notice."""
+        if is_within(text, max_bytes):
+            return text
+        block, _ = _encode([{"type": "text", "text": text}])
+        # One byte of the preview is for the line end that joins the two.
+        preview = min(self._settings.preview, max_bytes) - 1
+        limits = self._settings.model_copy(
+            update={"max_tool_result_bytes": max_bytes, "preview_bytes": preview}
+        )
+        output = ResultOutput({"content": codec.Raw(block)}, Call(Tool(""), limits))
+        original = replace(output.original(), max_reply_bytes=self._settings.max_tool_result_bytes)
+        clip_id = new_id() if call_id is None else _lasting_id(call_id, original.text)
+        result = codec.loads(codec.dumps(output.clip(self._keep(original, clip_id)).value))
+        return "\n".join(block["text"] for block in result["content"])
+
+    def _keep(self, original: Original, clip_id: str) -> Retrieval | None:
+        if self._store is None or not self._store.put(clip_id, original):
+            return None
+        return Retrieval(self._tool_name, clip_id)
+
+
+@overload
+def clip_result(result: dict[str, Any], *, max_bytes: int = ...) -> dict[str, Any]: ...
+
+
+@overload
+def clip_result(result: _Result, *, max_bytes: int = ...) -> _Result: ...
+
+
+def clip_result(result: Any, *, max_bytes: int = DEFAULT_RESULT_BYTES) -> Any:
+    """As `Clipper.clip_result`, but the rest is not kept."""
+    return Clipper(max_bytes=max_bytes, preview_bytes=max_bytes, retain=False).clip_result(result)
 
 
 def shrink_json(value: Any, *, max_bytes: int) -> Any:
@@ -49,14 +187,56 @@ def shrink_arguments(arguments: str, *, max_bytes: int) -> str:
 
     Text that fits, or that is not valid JSON, is returned exactly as given.
     """
-    encoded = arguments.encode(errors="backslashreplace")
-    if len(encoded) <= max_bytes:
+    if not isinstance(arguments, str):
+        raise TypeError(
+            f"shrink_arguments takes JSON as a str, not {type(arguments).__name__}: use shrink_json"
+        )
+    if is_within(arguments, max_bytes):
         return arguments
     try:
-        document = codec.compact(mend_valid_json(encoded))
+        document = codec.compact(mend_valid_json(arguments.encode(errors="backslashreplace")))
     except codec.UNREADABLE:
         return arguments
     return shrink(document, max_bytes).json.decode()
+
+
+def is_within(text: str, max_bytes: int) -> bool:
+    return len(text) <= max_bytes and (
+        text.isascii() or len(text.encode(errors="surrogatepass")) <= max_bytes
+    )
+
+
+def checked_cap(name: str, max_bytes: int) -> int:
+    if max_bytes < MIN_RESULT_BYTES:
+        raise ValueError(f"{name} must be at least {MIN_RESULT_BYTES}, to leave room for the notice")
+    return max_bytes
+
+
+def _check_result(result: object) -> None:
+    """Raise for what only looks like an MCP result, at any size, so that the slip shows at once."""
+    if isinstance(result, list) or (
+        isinstance(result, dict) and result.keys() & {"role", "type", "tool_call_id"}
+    ):
+        instead = "for a model API's messages and items, use shrink_history"
+    elif not isinstance(result, dict):
+        instead = "for any other output, use Clipper.clip_text"
+    elif isinstance(result.get("content"), list) or result.keys() & {
+        "structuredContent",
+        "structured_content",
+    }:
+        return
+    elif "jsonrpc" in result:
+        instead = 'pass the message\'s "result"'
+    else:
+        instead = "for other JSON, use shrink_json, or Clipper.clip_text(json.dumps(value))"
+    raise TypeError(f"clip_result takes an MCP tool result, which has a list as its content: {instead}")
+
+
+def _lasting_id(call_id: str, text: bytes) -> str:
+    """The call's id is part of it, so that a guess at the text is not enough to open what is stored."""
+    digest = hashlib.sha256(call_id.encode(errors="surrogatepass"))
+    digest.update(text)
+    return base64.b64encode(digest.digest()[:12], altchars=b"xy").decode()
 
 
 def _encode(value: object) -> tuple[bytes, bool]:
