@@ -93,7 +93,7 @@ class _HistoryShrinker:
         return shrink_json(arguments, max_bytes=self._max_argument_bytes)
 
     def _result(self, call_id: str, output: Any) -> Any:
-        clip = partial(self._clipper._clip_text, max_bytes=self._max_result_bytes, call_id=call_id)
+        clip = partial(self._clipper.clip_text, max_bytes=self._max_result_bytes, call_id=call_id)
         if isinstance(output, str):
             return clip(output)
         if not isinstance(output, list | tuple):  # a screenshot
@@ -122,17 +122,14 @@ def _check_form(message: Any, index: int) -> None:
         is_known = _get(message, "parts") is None and all(_get(block, "type") for block in blocks)
     if not is_known:
         raise TypeError(
-            f"messages[{index}] is none of OpenAI's chat messages or response items, or Anthropic's messages. "
-            "For other forms, use Clipper.clip_text on each output, and shrink_json on each call's arguments."
+            f"messages[{index}] is no chat message or response item of OpenAI's, and no Anthropic message. "
+            "For other forms, use Clipper.clip_text on each output, and shrink_json on arguments."
         )
 
 
 def _call_id(holder: Any) -> str:
-    return str(
-        next(
-            filter(None, (_get(holder, key) for key in ("tool_call_id", "call_id", "tool_use_id", "id"))), ""
-        )
-    )
+    ids = (_get(holder, key) for key in ("tool_call_id", "call_id", "tool_use_id", "id"))
+    return str(next(filter(None, ids), ""))
 
 
 def _get(holder: Any, key: str) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, Self, TypeVar, overload
 from pydantic import ValidationError
 
 from mcp_guard.clipping.call import Call
-from mcp_guard.clipping.notice import Retrieval
+from mcp_guard.clipping.notice import BEFORE_PREVIEW, Retrieval
 from mcp_guard.clipping.results import ResultOutput
 from mcp_guard.clipping.shrink import shrink
 from mcp_guard.clipping.views import Original
@@ -72,23 +72,36 @@ class Clipper:
         self._opened = ExitStack()
         self._store: Store | None = None
         if retain:
-            self._store = self._opened.enter_context(
-                open_store(self._settings.store, store_max_bytes, store_ttl_seconds)
-            )
+            self._store = self._opened.enter_context(open_store(self._settings))
 
     @property
     def tool(self) -> dict[str, Any]:
         """The retrieval tool's `name`, `description` and `inputSchema`."""
         return {key: value for key, value in tool.definition(self._tool_name).items() if key != "annotations"}
 
-    def clip_text(self, text: str) -> str:
-        """The text if it fits, and else the notice and then the preview."""
+    def clip_text(self, text: str, *, max_bytes: int | None = None, call_id: str | None = None) -> str:
+        """The text if it fits, and else the notice and then the preview.
+
+        With the `call_id` of the tool call, the same text gets the same id and notice each time.
+        """
         if not isinstance(text, str):
             raise TypeError(
                 f"clip_text takes a str, not {type(text).__name__}: pass json.dumps(value), "
                 "or use clip_result for an MCP result"
             )
-        return self._clip_text(text, self._settings.max_tool_result_bytes, None)
+        max_bytes = checked_cap("max_bytes", max_bytes or self._settings.max_tool_result_bytes)
+        if is_within(text, max_bytes):
+            return text
+        block, _ = _encode([{"type": "text", "text": text}])
+        preview = min(self._settings.preview, max_bytes) - len(BEFORE_PREVIEW)
+        limits = self._settings.model_copy(
+            update={"max_tool_result_bytes": max_bytes, "preview_bytes": preview}
+        )
+        output = ResultOutput({"content": codec.Raw(block)}, Call(Tool(""), limits))
+        original = replace(output.original(), max_reply_bytes=self._settings.max_tool_result_bytes)
+        clip_id = new_id() if call_id is None else _lasting_id(call_id, original.text)
+        result = codec.loads(codec.dumps(output.clip(self._keep(original, clip_id)).value))
+        return BEFORE_PREVIEW.decode().join(block["text"] for block in result["content"])
 
     @overload
     def clip_result(self, result: dict[str, Any]) -> dict[str, Any]: ...
@@ -133,22 +146,6 @@ class Clipper:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _clip_text(self, text: str, max_bytes: int, call_id: str | None) -> str:
-        """With a `call_id`, the same text is given the same id each time, and so the same notice."""
-        if is_within(text, max_bytes):
-            return text
-        block, _ = _encode([{"type": "text", "text": text}])
-        # One byte of the preview is for the line end that joins the two.
-        preview = min(self._settings.preview, max_bytes) - 1
-        limits = self._settings.model_copy(
-            update={"max_tool_result_bytes": max_bytes, "preview_bytes": preview}
-        )
-        output = ResultOutput({"content": codec.Raw(block)}, Call(Tool(""), limits))
-        original = replace(output.original(), max_reply_bytes=self._settings.max_tool_result_bytes)
-        clip_id = new_id() if call_id is None else _lasting_id(call_id, original.text)
-        result = codec.loads(codec.dumps(output.clip(self._keep(original, clip_id)).value))
-        return "\n".join(block["text"] for block in result["content"])
 
     def _keep(self, original: Original, clip_id: str) -> Retrieval | None:
         if self._store is None or not self._store.put(clip_id, original):

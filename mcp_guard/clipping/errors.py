@@ -11,7 +11,7 @@ from mcp_guard.clipping.content import located
 from mcp_guard.clipping.kinds import cutter_for
 from mcp_guard.clipping.kinds.json_tree import read_structure
 from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES
-from mcp_guard.clipping.notice import Notice, Retrieval, arguments_shrunk, size_in_words
+from mcp_guard.clipping.notice import BEFORE_PREVIEW, Notice, Retrieval, arguments_shrunk, size_in_words
 from mcp_guard.clipping.results import Sent, shorten_to_fit
 from mcp_guard.clipping.views import Original, Span, text_of
 from mcp_guard.wire import codec
@@ -71,7 +71,7 @@ class ErrorOutput:
                 shown = replace(
                     shown, cut_bytes=shown.cut_bytes + other.cut_bytes, map=both, also=other.resume
                 )
-            sent = self._sent(b"%b\n%b" % (notice.text(shown, budget), text), details)
+            sent = self._sent(notice.text(shown, budget) + BEFORE_PREVIEW + text, details)
             beside = len(details) if details is self._details else 0
             return replace(sent, load=max(sent.load, (sent.size - beside) / budget, sent.size / call.cap))
 

@@ -13,6 +13,9 @@ from mcp_guard.clipping.shrink import Cut, describe_cuts
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import abridge_bytes, mark
 
+BEFORE_PREVIEW = b"\n\nPreview:\n"
+"""Sets our words apart from the server's, where both stand in one text."""
+
 _MOST_BYTES = 999
 
 

@@ -76,7 +76,7 @@ def check_clipped(result, cap=CAP):
 
 def next_call(notice):
     """The tool and the arguments that a notice tells the model to use."""
-    match = re.search(r"(read_clipped_\w+)[^{]*", notice)
+    match = re.search(r"(read_clipped\w*)[^{]*", notice)
     assert match, notice
     return match[1], json.JSONDecoder().raw_decode(notice, match.end())[0]
 
