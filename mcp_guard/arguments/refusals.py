@@ -21,9 +21,12 @@ class Refusal(NamedTuple):
     """For the log: a few fixed words and numbers."""
     explanation: str
 
+    @property
+    def text(self) -> str:
+        return f"mcp-guard did not send this call to the server. {self.explanation}"
+
     def result(self) -> dict[str, object]:
-        text = f"mcp-guard did not send this call to the server. {self.explanation}"
-        return {"content": [{"type": "text", "text": text}], "isError": True}
+        return {"content": [{"type": "text", "text": self.text}], "isError": True}
 
 
 _EDIT_IN_PLACE = (

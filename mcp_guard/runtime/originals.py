@@ -33,13 +33,20 @@ class Originals:
         return measured.clip(list(map(self._keep, ids, originals)))
 
     def read(self, arguments: bytes) -> dict[str, object]:
-        return tool.read(self.store, self.scope, arguments, self.limits.max_tool_result_bytes)
+        limits = self.limits
+        return tool.answer(
+            self.store, self.scope, arguments, limits.max_tool_result_bytes, limits.preset
+        ).result
+
+    def check_may_wait(self, call: Call) -> bool:
+        """Whether `check_write_back` may wait on the network."""
+        return self.store.remote
 
     def check_write_back(self, call: Call) -> refusals.Refusal | None:
         """Ask once for each call for which `could_write_back` holds. It blocks as the store does."""
         return refusals.HOLDS_MARK if MARK.search(bytes(call.arguments or b"")) else None
 
     def _keep(self, clip_id: str, original: Original) -> Retrieval | None:
-        if self.tool_name is None or not self.store.put(self.scope + clip_id, original):
+        if self.tool_name is None or not self.store.put(self.scope + clip_id, original, self.scope):
             return None
         return Retrieval(self.tool_name, clip_id)

@@ -1,13 +1,16 @@
 """A store that replicas share. Each record is one Redis string with a time to live.
 
-Beside the records, a sorted set holds their deadlines and a hash their sizes, so that all replicas
-keep to one `store_max_bytes`. Redis's own messages can quote a password or a payload, so only the
-class of an error is ever passed on.
+Beside the records, a sorted set holds their deadlines and two hashes their sizes and owners, so that
+all replicas keep to one `store_max_bytes`. A list holds the notes. Redis's own messages can quote a
+password or a payload, so only the class of an error is ever passed on.
 """
 
 import hashlib
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
 
 import redis
 from redis.backoff import NoBackoff
@@ -16,20 +19,23 @@ from redis.retry import Retry
 from mcp_guard.clipping.views import Original
 from mcp_guard.errors import ConfigError
 from mcp_guard.retrieval.stores.layout import VERSION, pack
-from mcp_guard.retrieval.stores.warn import Warnings
+from mcp_guard.retrieval.stores.room import Entry, Warnings, choose_evicted, owner_of
 
 TIMEOUT_SECONDS = 1.0
 STAY_AWAY_SECONDS = 5.0
 
 _PREFIX = f"mcp-guard:v{VERSION}:"
+_DEADLINES, _SIZES, _OWNERS, _NOTES = (_PREFIX + name for name in ("deadlines", "sizes", "owners", "notes"))
+_MOST_NOTES = 1024
 _WRITE_BYTES = 1 << 20
 """The timeout is on each write, so that it measures progress and not the size of a record."""
 _LONGEST_TTL_SECONDS = 10**9
 _FAILURES = (redis.RedisError, OSError, UnicodeError)  # the last is for a malformed host name
 
-# Makes room for a record, and creates it full of zeros. Times are Redis's own, in milliseconds.
+# Drops the records named, and more if other replicas have filled the room since. Then it creates the
+# new one, full of zeros. Times are Redis's own, in milliseconds.
 _RESERVE = """
-local record, deadlines, sizes = KEYS[1], KEYS[2], KEYS[3]
+local record, deadlines, sizes, owners = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local size, max_bytes, ttl = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + clock[2] / 1000
@@ -38,16 +44,18 @@ local total = tonumber(redis.call('HGET', sizes, 'total') or 0)
 local function forget(key)
   total = total - (redis.call('HGET', sizes, key) or 0)
   redis.call('HDEL', sizes, key)
+  redis.call('HDEL', owners, key)
   redis.call('ZREM', deadlines, key)
   redis.call('UNLINK', key)
 end
 
 forget(record)
+for index = 5, #ARGV do forget(ARGV[index]) end
 while true do
   local oldest = redis.call('ZRANGE', deadlines, 0, 0, 'WITHSCORES')
   if not oldest[1] then
     total = 0
-    redis.call('UNLINK', sizes)
+    redis.call('UNLINK', sizes, owners)
     break
   end
   if tonumber(oldest[2]) > now and total + size <= max_bytes then break end
@@ -57,9 +65,15 @@ end
 redis.call('SETRANGE', record, size - 1, '\\0')
 redis.call('ZADD', deadlines, now + ttl, record)
 redis.call('HSET', sizes, record, size, 'total', total + size)
+redis.call('HSET', owners, record, ARGV[4])
 for _, key in ipairs(KEYS) do
   if redis.call('PTTL', key) < ttl then redis.call('PEXPIRE', key, ARGV[3]) end
 end
+"""
+_ADD_NOTE = """
+redis.call('RPUSH', KEYS[1], ARGV[1])
+redis.call('LTRIM', KEYS[1], -ARGV[2], -1)
+if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[3]) then redis.call('PEXPIRE', KEYS[1], ARGV[3]) end
 """
 
 
@@ -86,22 +100,20 @@ class RedisStore:
         self._away_until = 0.0
         self._warnings = Warnings()
 
-    def put(self, key: str, original: Original) -> bool:
-        pieces = pack(original)
-        if sum(map(len, pieces)) > self._max_bytes:
-            self._warnings.too_large(self._max_bytes)
-            return False
-        if time.monotonic() < self._away_until:
-            return False
-        try:
-            self._write(_record_name(key), pieces)
-        except _FAILURES as error:
-            self._away_until = time.monotonic() + STAY_AWAY_SECONDS
-            self._warnings.not_kept(f"Redis failed ({type(error).__name__})")
-            return False
-        if self._away_until:  # it is back, so the next outage is news
-            self._away_until, self._warnings = 0.0, Warnings()
-        return True
+    def put(self, key: str, original: Original, scope: str = "") -> bool:
+        pieces, now = pack(original), time.time()
+        new = Entry(_record_name(key), sum(map(len, pieces)), owner_of(scope), now, now)
+        with self._attempt() as may_try:
+            if may_try:
+                evicted = self._choose_evicted(new)
+                if evicted is None:
+                    self._warnings.no_room(new.size, self._max_bytes)
+                    return False
+                self._write(new, pieces, evicted)
+                if self._away_until:  # it is back, so the next outage is news
+                    self._away_until, self._warnings = 0.0, Warnings()
+                return True
+        return False
 
     def fetch(self, key: str, start: int, end: int) -> bytes:
         try:
@@ -114,14 +126,59 @@ class RedisStore:
     def forget(self, scope: str) -> None:
         """Left to the time to live, as finding the keys would take a scan of Redis."""
 
+    def add_note(self, note: bytes) -> None:
+        with self._attempt() as may_try:
+            if may_try:
+                self._redis.eval(_ADD_NOTE, 1, _NOTES, note, _MOST_NOTES, self._ttl_milliseconds)
+
+    def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
+        with self._attempt() as may_try:
+            if may_try and self._redis.lindex(_NOTES, -1) != version:
+                notes = cast("list[bytes]", self._redis.lrange(_NOTES, 0, -1))
+                return notes[-1] if notes else None, notes
+        return version, []
+
+    def sweep(self) -> None:
+        """Every key expires by itself."""
+
     def close(self) -> None:
         self._redis.close()
 
-    def _write(self, name: str, pieces: list[bytes]) -> None:
-        keys = (name, _PREFIX + "deadlines", _PREFIX + "sizes")
-        size = sum(map(len, pieces))
+    @contextmanager
+    def _attempt(self) -> Iterator[bool]:
+        """Give whether Redis is worth trying. A failure is logged, and keeps us away for a while."""
+        try:
+            yield time.monotonic() >= self._away_until
+        except _FAILURES as error:
+            self._away_until = time.monotonic() + STAY_AWAY_SECONDS
+            self._warnings.not_kept(f"Redis failed ({type(error).__name__})")
+
+    def _choose_evicted(self, new: Entry) -> list[Entry] | None:
+        total = cast("bytes | None", self._redis.hget(_SIZES, "total"))
+        if int(total or 0) + new.size <= self._max_bytes:
+            return []
+        with self._redis.pipeline() as query:
+            query.time()
+            query.zrange(_DEADLINES, 0, -1, withscores=True)
+            query.hgetall(_SIZES)
+            query.hgetall(_OWNERS)
+            (now, microseconds), deadlines, sizes, owners = query.execute()
+        now, ttl = now + microseconds / 1e6, self._ttl_milliseconds
+        entries = (
+            Entry(
+                name.decode(), int(sizes.get(name, 0)), owners.get(name, b""), (end - ttl) / 1000, end / 1000
+            )
+            for name, end in deadlines
+        )
+        live = (entry for entry in entries if entry.expires > now and entry.name != new.name)
+        return choose_evicted(live, new._replace(stored=now), self._max_bytes)
+
+    def _write(self, new: Entry, pieces: list[bytes], evicted: list[Entry]) -> None:
+        name = new.name
+        keys = (name, _DEADLINES, _SIZES, _OWNERS)
+        values = (new.size, self._max_bytes, self._ttl_milliseconds, new.owner)
         with self._redis.pipeline(transaction=True) as transaction:
-            transaction.eval(_RESERVE, len(keys), *keys, size, self._max_bytes, self._ttl_milliseconds)
+            transaction.eval(_RESERVE, len(keys), *keys, *values, *(entry.name for entry in evicted))
             written = 0
             for piece in pieces:
                 for at in range(0, len(piece), _WRITE_BYTES):

@@ -1,15 +1,16 @@
-"""Where originals wait to be read. A store holds records (`layout.py`) by key, for a time."""
+"""Where originals wait to be read. A store holds records (`layout.py`) by key, for a time.
+
+Beside the records it holds notes: short lines that every guard on the same store can read.
+"""
 
 import base64
 import os
 import re
-from contextlib import AbstractContextManager, closing
-from typing import Protocol
+from contextlib import closing
+from typing import Any, Protocol
 
 from mcp_guard.clipping.views import Original
-from mcp_guard.config.settings import Settings
 from mcp_guard.errors import ConfigError
-from mcp_guard.retrieval.stores.file_store import FileStore
 
 
 class Store(Protocol):
@@ -17,16 +18,28 @@ class Store(Protocol):
 
     @property
     def remote(self) -> bool:
-        """Whether `put` may wait on the network."""
+        """Whether a call may wait on the network."""
 
-    def put(self, key: str, original: Original) -> bool:
-        """Keep an original, in place of any under that key, and say if that worked. Never raises."""
+    def put(self, key: str, original: Original, scope: str = "") -> bool:
+        """Keep an original, in place of any under that key, and say if that worked. Never raises.
+
+        `scope` names the session whose share of the store it uses. With none, that is this process.
+        """
 
     def fetch(self, key: str, start: int, end: int) -> bytes:
         """Some bytes of a record, or none if it is gone. Raises OSError if the store cannot be read."""
 
     def forget(self, scope: str) -> None:
-        """Nobody will ask again for the keys that start with this. Never waits on the network."""
+        """Drop the records of a session that has ended. Never waits on the network."""
+
+    def add_note(self, note: bytes) -> None:
+        """Share one line with the other guards, if the store can. The oldest notes make room."""
+
+    def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
+        """The version of the notes, and all of them unless it is the version given. Never raises."""
+
+    def sweep(self) -> None:
+        """Free what has expired, where that does not happen by itself. Never raises."""
 
     def close(self) -> None: ...
 
@@ -41,12 +54,20 @@ def is_id(text: str) -> bool:
     return re.fullmatch(r"[\w-]{16}", text, re.ASCII) is not None
 
 
-def open_store(settings: Settings) -> AbstractContextManager[Store]:
-    """Touches neither the disk nor the network until the store is used."""
-    if not settings.store or settings.store == "temporary":
-        return closing(FileStore(settings.store_max_bytes, settings.store_ttl_seconds))
+def open_store(store: Any, max_bytes: int = 0, ttl_seconds: float = 0) -> "closing[Store]":
+    """Open the cache folder (None), "temporary" or a Redis URL. Nothing is touched until it is used."""
+    if hasattr(store, "store_max_bytes"):
+        return open_store(store.store, store.store_max_bytes, store.store_ttl_seconds)
+    if not store:
+        from mcp_guard.retrieval.stores.folder_store import FolderStore
+
+        return closing(FolderStore(max_bytes, ttl_seconds))
+    if store == "temporary":
+        from mcp_guard.retrieval.stores.temporary_store import TemporaryStore
+
+        return closing(TemporaryStore(max_bytes, ttl_seconds))
     try:
         from mcp_guard.retrieval.stores.redis_store import RedisStore
     except ModuleNotFoundError as error:
         raise ConfigError("a Redis store needs the redis package: install mcp-guard[redis]") from error
-    return closing(RedisStore(settings.store, settings.store_max_bytes, settings.store_ttl_seconds))
+    return closing(RedisStore(store, max_bytes, ttl_seconds))

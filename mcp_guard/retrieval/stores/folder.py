@@ -1,0 +1,217 @@
+"""A folder that several processes fill at once, within one limit, and any of which may be killed.
+
+The files are the truth. The file `tally` only saves looking at them all: it holds a size that is
+never less than theirs, and the time of the next sweep. It is also the lock, which the system
+releases when its holder dies. A file is counted before it is made, and made under the lock.
+"""
+
+import errno
+import math
+import os
+import struct
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
+
+from mcp_guard.retrieval.stores import record_file
+from mcp_guard.retrieval.stores.room import SLACK, Entry, choose_evicted
+
+LOCK_SECONDS = 2.0
+"""How long to wait for the lock. It is held for a moment, unless its holder has been suspended."""
+
+_TALLY = struct.Struct("<qd")
+_TALLY_BYTES = _TALLY.size + 4  # with its checksum
+_TALLY_NAME, _NOTES_NAME = "tally", "notes"
+_MOST_NOTES_BYTES = 1 << 20
+_PAUSE_SECONDS = 0.001
+
+
+class Folder:
+    def __init__(self, path: str, max_bytes: int, ttl_seconds: float) -> None:
+        self.path = path
+        self._max_bytes = max_bytes
+        self._ttl_seconds = ttl_seconds
+        self._notes_path = os.path.join(path, _NOTES_NAME)
+        self._most_notes_bytes = min(_MOST_NOTES_BYTES, max_bytes // 8)
+        self.next_sweep = math.inf
+        """As the tally had it when it was last held."""
+        self._used = 0
+
+    def create(self, new: Entry, record_size: int, disk_is_full: bool) -> tuple[FileIO, bytes] | None:
+        """Make room for a record, and give its open file and header. None if it may not be kept."""
+        with self._locked() as tally:
+            self._remove_earlier(new.name)
+            if not self._make_room(new, disk_is_full):
+                return None
+            self._used += new.size
+            self.next_sweep = min(self.next_sweep, new.expires)
+            self._save(tally)
+            file = self.open(new.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+            try:
+                return file, record_file.begin(file, new, record_size)
+            except OSError:
+                file.close()
+                self.remove(new.name)
+                raise
+
+    def open(self, name: str, flags: int = os.O_RDONLY) -> FileIO:
+        fd = os.open(os.path.join(self.path, name), flags | getattr(os, "O_BINARY", 0), 0o600)
+        return FileIO(fd, "r+" if flags & os.O_RDWR else "w" if flags & os.O_WRONLY else "r")
+
+    def remove(self, name: str) -> bool:
+        """Delete a file, and say if it is gone. Windows keeps one that is open."""
+        try:
+            os.unlink(os.path.join(self.path, name))
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return True
+
+    def sweep(self) -> None:
+        if os.path.isdir(self.path):
+            with self._locked() as tally:
+                if self.next_sweep <= time.time():
+                    self._recount()
+                    self._save(tally)
+
+    def add_note(self, note: bytes) -> None:
+        now = time.time()
+        # The line opens with its line end, so that one which was cut short spoils no other.
+        line = b"\n%d %b" % (math.ceil(now + self._ttl_seconds), note)
+        with self._locked() as tally:
+            if not self._make_room(Entry("", len(line), b"", now, now), disk_is_full=False):
+                return
+            self._used += len(line)
+            self.next_sweep = min(self.next_sweep, math.ceil(now + self._ttl_seconds))
+            self._save(tally)
+            with self.open(_NOTES_NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as file:
+                file.write(line)
+                size = file.tell()
+            if size > self._most_notes_bytes:
+                self._prune_notes()
+
+    def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
+        status = os.stat(self._notes_path)
+        if (current := (status.st_size, status.st_mtime_ns)) == version:
+            return version, []
+        with self.open(_NOTES_NAME) as file:
+            return current, [line.partition(b" ")[2] for line in file.readall().split(b"\n") if line]
+
+    def _remove_earlier(self, name: str) -> None:
+        """Delete the record that a new one replaces, waiting a moment for its reader on Windows."""
+        deadline = time.monotonic() + LOCK_SECONDS / 8
+        while not self.remove(name) and time.monotonic() < deadline:
+            time.sleep(_PAUSE_SECONDS)
+
+    def _make_room(self, new: Entry, disk_is_full: bool) -> bool:
+        limit = self._max_bytes - _TALLY_BYTES
+        if self._used + new.size <= limit and self.next_sweep > new.stored and not disk_is_full:
+            return True
+        entries = self._recount()
+        if disk_is_full:
+            import shutil
+
+            free = shutil.disk_usage(self.path).free
+            limit = min(limit, self._used + (free if free < new.size else 0))  # or a quota is what is full
+        while self._used + new.size > limit:
+            fixed = self._used - sum(entry.size for entry in entries)
+            evicted = choose_evicted(entries, new, limit - fixed)
+            if evicted is None:
+                return False
+            self._used -= sum(entry.size for entry in evicted if self.remove(entry.name))
+            entries -= set(evicted)
+        return True
+
+    def _recount(self) -> set[Entry]:
+        """Delete what has expired or is no record, count the rest, and give the records."""
+        now, entries = time.time(), set()
+        used, first_expiry = self._prune_notes()
+        for name in set(os.listdir(self.path)) - {_TALLY_NAME, _NOTES_NAME}:
+            try:
+                with self.open(name) as file:
+                    entry = record_file.describe(file, name)
+            except record_file.Damaged:
+                self.remove(name)
+            except (FileNotFoundError, IsADirectoryError, PermissionError):
+                pass
+            else:
+                if entry.expires > now or not self.remove(name):
+                    entries.add(entry)
+                    used, first_expiry = used + entry.size, min(first_expiry, entry.expires)
+        self._used, self.next_sweep = used, max(first_expiry, now + self._ttl_seconds / SLACK)
+        return entries
+
+    def _prune_notes(self) -> tuple[int, float]:
+        """Drop the notes that have expired or are too many. Gives their size, and the first expiry."""
+        try:
+            file = self.open(_NOTES_NAME, os.O_RDWR)
+        except FileNotFoundError:
+            return 0, math.inf
+        with file:
+            notes, now, kept, first_expiry = file.readall(), time.time(), [], math.inf
+            newest = notes if len(notes) <= self._most_notes_bytes else notes[-self._most_notes_bytes // 2 :]
+            for line in newest.split(b"\n")[1:]:
+                if (expires := line[:10]).isdigit() and int(expires) > now:
+                    kept.append(b"\n" + line)
+                    first_expiry = min(first_expiry, int(expires))
+            size = sum(map(len, kept))
+            if size < len(notes):  # in place, as Windows cannot replace a file that is being read
+                file.seek(0)
+                file.write(b"".join(kept))
+                file.truncate()
+        if not size:
+            self.remove(_NOTES_NAME)
+        return size, first_expiry
+
+    @contextmanager
+    def _locked(self) -> Iterator[FileIO]:
+        """Hold the tally. It is opened each time, so that threads wait too and the folder may be deleted."""
+        _make_private(self.path)
+        with self.open(_TALLY_NAME, os.O_RDWR | os.O_CREAT) as tally:
+            deadline = time.monotonic() + LOCK_SECONDS
+            while not _try_lock(tally, True):
+                if time.monotonic() > deadline:
+                    raise OSError(errno.ETIMEDOUT, "another guard holds its lock")
+                time.sleep(_PAUSE_SECONDS)
+            try:
+                saved = tally.read(_TALLY_BYTES)
+                is_sound = saved == record_file.with_checksum(saved[: _TALLY.size].ljust(_TALLY.size))
+                self._used, self.next_sweep = _TALLY.unpack_from(saved) if is_sound else (0, 0.0)
+                yield tally
+            finally:
+                tally.seek(0)
+                _try_lock(tally, False)
+
+    def _save(self, tally: FileIO) -> None:
+        tally.seek(0)
+        tally.write(record_file.with_checksum(_TALLY.pack(self._used, self.next_sweep)))
+
+
+def _make_private(path: str) -> None:
+    """Make the folder, or make sure that it is this user's alone. On Windows its parent sees to that."""
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        os.makedirs(path, 0o700, exist_ok=True)
+        status = os.stat(path)
+    if sys.platform != "win32":
+        if status.st_uid != os.geteuid():
+            raise OSError(errno.EPERM, "it belongs to another user")
+        if status.st_mode & 0o077:
+            os.chmod(path, 0o700)
+
+
+def _try_lock(file: FileIO, hold: bool) -> bool:
+    """Take or release the lock on a file that is at its start. False if another has it."""
+    with suppress(BlockingIOError, PermissionError):
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK if hold else msvcrt.LK_UNLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if hold else fcntl.LOCK_UN)
+        return True
+    return False

@@ -1,0 +1,39 @@
+import os
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from mcp_guard.retrieval.stores.store import open_store
+
+
+@pytest.fixture
+def folder():
+    return Path(os.environ["XDG_CACHE_HOME"]) / "mcp-guard" / "store-v1"
+
+
+@pytest.fixture
+def temporary_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return tmp_path
+
+
+@pytest.fixture
+def opened(temporary_folder):
+    """Each call opens one more store."""
+    with ExitStack() as stack:
+
+        def open_one(store=None, max_bytes=1 << 29, ttl_seconds=86_400):
+            return stack.enter_context(open_store(store, max_bytes, ttl_seconds))
+
+        yield open_one
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Call it to move the time of day on by some seconds."""
+    real, ahead = time.time, [0]
+    monkeypatch.setattr(time, "time", lambda: real() + sum(ahead))
+    return ahead.append
