@@ -5,6 +5,7 @@ exponential in the schema's size, or with recursion in the depth of the value.
 """
 
 import re
+import threading
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
@@ -72,7 +73,8 @@ class SchemaCost:
     def __init__(self, root: Any) -> None:
         self._root = root
         self._compares_items = any(node.get("uniqueItems") is True for node in objects_in(root))
-        self._fans: dict[tuple[int, int | None], int | None] = {}
+        self._fans: dict[tuple[int, int | None], int] = {}
+        self._in_progress: set[object] = set()
         try:
             self._fixed_fan: int | None = self._fan(root, None)
         except _Recursive:
@@ -102,16 +104,15 @@ class SchemaCost:
             return 0 if node is None else 1
         key = (id(node), depth)
         if key not in self._fans:
-            self._fans[key] = None
+            visit = (threading.get_ident(), key)  # another thread's visit is no recursion
+            if visit in self._in_progress:
+                raise _Recursive
+            self._in_progress.add(visit)
             try:
                 self._fans[key] = self._fan_of_object(node, depth)
-            except BaseException:
-                del self._fans[key]
-                raise
-        fan = self._fans[key]
-        if fan is None:
-            raise _Recursive
-        return fan
+            finally:
+                self._in_progress.remove(visit)
+        return self._fans[key]
 
     def _fan_of_object(self, node: dict[str, Any], depth: int | None) -> int:
         if "$dynamicRef" in node or "$recursiveRef" in node:
