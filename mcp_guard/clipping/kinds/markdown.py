@@ -39,14 +39,15 @@ _FENCE = re.compile(rb" *(`+|~+|<!--)")
 _TITLE = re.compile(rb"(?![#>|<=-]|[*+] |```|~~~)\S[^\n]{0,200}\n")
 _LINK = re.compile(rb"!?\[([^\[\]]*)\]\([^()]*\)|<a [^<>]*>|</a>|\s#+\s*$")
 _MENU_ITEM = rb"[ \t]*+(?:[*+-] +|\d+\. +)?(?:\[(?:[^\[\]\n]|\[[^\[\]\n]*+\])*+\]\(%b[^()\n]*+\)[ |]*+)++"
-_BADGES = rb"(?:\[?!\[[^\n]*+)"
-_NOT_CONTENT = rb"(?m)^(?:(?:%b|%b)\s*\n)++|^<(script|style|nav)\b"
+_BADGES = rb"(?:\[?!\[[^\n]{0,2000}+)"
+_NOT_CONTENT = rb"(?m)^(?:(?:%b|%b)\s*\n)++|^<(script|style|nav)\b|(;base64,)"
+_BASE64 = re.compile(rb"[\w+/=]*+")
 _MENUS_AND_BADGES = re.compile(_NOT_CONTENT % (_MENU_ITEM % b"", _BADGES))
 _CONTENTS_AND_BADGES = re.compile(_NOT_CONTENT % (_MENU_ITEM % b"#", _BADGES))
 
 
 def read(text: bytes) -> Cutter | None:
-    if not _opens_as_markdown(sample(text, 0, _OPENING_BYTES)):
+    if not _opens_as_markdown(text[text_start(text) : _OPENING_BYTES].replace(b"\r", b"")):
         return None
     starts, levels, stop = _headings(text)
     longest = max(end - start for start, end in pairwise([0, *starts, stop or len(text)]))
@@ -118,7 +119,7 @@ def _title_above(text: bytes, underline: int, block_start: int) -> int | None:
         rule.strip(b"~") or len(rule) != len(line_at(text, start)) or len(rule) < 5
     ):
         return None  # a code fence
-    above = tuple(b"%b%b" % (line, end) for line in (b"\n", rule) for end in (b"\n", b"\r\n"))
+    above = tuple(b"%b%b" % (line, end) for line in (b"\n", b"==", b"--", b"~~") for end in (b"\n", b"\r\n"))
     return (
         start if start <= max(text_start(text) + 2, block_start) or text.endswith(above, 0, start) else None
     )
@@ -132,7 +133,7 @@ def _closing(opening: bytes) -> re.Pattern[bytes]:
 
 
 def _content(text: bytes, first_heading: int) -> Iterator[tuple[int, int]]:
-    """All but badges, a table of contents, scripts and styles, and the menus above the first heading."""
+    """All but badges, a table of contents, scripts, styles, base64, and menus above the first heading."""
     start = position = 0
     limit = min(len(text), first_heading + _OPENING_BYTES)
     while match := (
@@ -140,7 +141,9 @@ def _content(text: bytes, first_heading: int) -> Iterator[tuple[int, int]]:
         or _CONTENTS_AND_BADGES.search(text, max(position, first_heading), limit)
     ):
         position = match.end()
-        if match[1]:
+        if match[2] and (run := _BASE64.match(text, position)):
+            position, limit = run.end(), limit + run.end() - position
+        elif match[1]:
             closing = b"</%b>" % match[1]
             if (end := text.find(closing, position, limit)) < 0 or text.count(b"```", 0, position) % 2:
                 continue

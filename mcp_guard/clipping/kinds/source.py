@@ -23,6 +23,7 @@ from mcp_guard.clipping.kinds.preview import Cutter
 _MEMBERS_UP_TO_BYTES = 600_000
 """In a longer file the outermost definitions fill the map, and they are much quicker to find."""
 
+_TRIPLE_QUOTES = (b'"""', b"'''")
 _MODIFIERS = (
     rb"(?:(?:export|default|declare|async|pub(?:\([\w ]+\))?|public|private|protected|internal|static|final"
     rb"|abstract|sealed|open|override|unsafe|const|extern(?: \"C\")?|inline|local|data|partial|typedef"
@@ -152,7 +153,7 @@ def _last_line(text: bytes, start: int, limit: int) -> int:
             rb"\n(?<![\\,(\[{]\n)(?<![\\,(\[{]\r\n)[ \t]{0,%d}+(?!end\b)[\w@]" % len(indent)
         )
         if (after := outdented.search(text, start, limit)) and not any(
-            text.count(quotes, start, after.start()) % 2 for quotes in (b'"""', b"'''")
+            text.count(quotes, start, after.start()) % 2 for quotes in _TRIPLE_QUOTES
         ):
             return after.start()
     elif (closing := text.rfind(b"\n%b}" % indent, start, limit) + 1) and _ONLY_CLOSES.match(text, closing):
@@ -162,6 +163,10 @@ def _last_line(text: bytes, start: int, limit: int) -> int:
 
 def _outside_strings(text: bytes, starts: list[int], stop: int | None) -> list[int]:
     """Leave out the code that triple-quoted strings hold, unless the quotes do not pair up."""
-    quotes = list(accumulate(map(text.count, repeat(b'"""'), [0, *starts], [*starts, stop or len(text)])))
-    paired = stop is not None or quotes[-1] % 2 == 0
-    return [start for start, before in zip(starts, quotes, strict=False) if not (paired and before % 2)]
+    for quotes in _TRIPLE_QUOTES:
+        if text.find(quotes, 0, _MEMBERS_UP_TO_BYTES) >= 0:
+            ends = [*starts, stop or len(text)]
+            passed = list(accumulate(map(text.count, repeat(quotes), [0, *starts], ends)))
+            if stop is not None or passed[-1] % 2 == 0:
+                starts = [start for start, before in zip(starts, passed, strict=False) if before % 2 == 0]
+    return starts

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from mcp_guard.clipping.kinds import diff, files, html, markdown, prose, source, tree
+from mcp_guard.clipping.kinds import cutter_for, diff, files, html, markdown, prose, source, tree
 from tests.clipping.kinds import documents
 from tests.clipping.kinds.documents import kind_of, retrieve, rows
 from tests.clipping.kinds.stretches import check_preview
@@ -40,7 +40,7 @@ def test_each_row_of_the_map_retrieves_its_part_and_little_else(kind, write):
     for count in (12, 40, 150):
         text, parts = write(random, count)
         text = text.encode()
-        assert kind is prose or kind_of(text) == kind.__name__.rpartition(".")[2]
+        assert cutter_for(text, "auto").cut(1000) == kind.read(text).cut(1000)
         for budget in budgets(random, text):
             for name, arguments in rows(check_preview(text, kind.read(text), budget).map)[::3]:
                 if part := part_named(name, parts):

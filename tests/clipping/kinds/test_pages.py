@@ -32,6 +32,10 @@ def test_restructured_text_has_its_titles_listed():
     assert names(cut(markdown, text)) == ["# Manual", "## Usage", "### Options"]
 
 
+def test_an_underlined_heading_may_follow_another_at_once():
+    assert names(cut(markdown, f"Release\n=======\nFixes\n-----\n\n{WORDS * 2}")) == ["# Release", "## Fixes"]
+
+
 def test_the_upper_levels_are_listed_first():
     listed = names(cut(markdown, markdown_page(Random(1), 240)[0]))
     assert sum(name.startswith("## ") for name in listed) == 30
@@ -45,6 +49,13 @@ def test_markdown_opens_without_menus_badges_or_contents():
     preview = cut(markdown, text + markdown_page(Random(1), 20)[0])
     assert all(words in preview.text.decode() for words in ("# Title", "What it is.", reading))
     assert not any(words in preview.text for words in (b"Elsewhere", b"build", b"#topic"))
+
+
+def test_an_embedded_image_does_not_fill_the_preview():
+    image = f"A chart: ![chart](data:image/png;base64,{'iVBO' * 20_000})"
+    preview = cut(markdown, f"# Title\n\n{image}\n\nAfter it.\n\n{markdown_page(Random(1), 60)[0]}")
+    assert b"After it." in preview.text
+    assert b"iVBO" not in preview.text
 
 
 def test_a_log_under_a_heading_is_not_markdown():

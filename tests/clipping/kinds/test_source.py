@@ -63,9 +63,10 @@ def test_source_shows_an_exact_prefix_and_a_short_end():
     assert source.read(text.encode()).is_document
 
 
-def test_code_in_a_string_is_neither_a_definition_nor_an_error():
+@pytest.mark.parametrize("quote", "\"'")
+def test_code_in_a_string_is_neither_a_definition_nor_an_error(quote):
     example = 'def real():\n    return """\ndef quoted():\nValueError: only an example\n"""\n'
-    drawn = cut(source, python_source(Random(1), 30)[0] + example).map
+    drawn = cut(source, python_source(Random(1), 30)[0] + example.replace('"', quote)).map
     assert drawn.endswith("def real()")
     assert "Error" not in drawn
 
