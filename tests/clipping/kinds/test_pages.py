@@ -33,7 +33,8 @@ def test_restructured_text_has_its_titles_listed():
 
 
 def test_an_underlined_heading_may_follow_another_at_once():
-    assert names(cut(markdown, f"Release\n=======\nFixes\n-----\n\n{WORDS * 2}")) == ["# Release", "## Fixes"]
+    text = f"Release\n=======\nFixes\n-----\n\n{WORDS}\n" * 2
+    assert names(cut(markdown, text)) == ["# Release", "## Fixes"] * 2
 
 
 def test_the_upper_levels_are_listed_first():
