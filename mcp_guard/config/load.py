@@ -79,11 +79,9 @@ def load(
         retains |= server.for_tool("").retain
         retains |= any(table.values.get("retain") for tables in tools for table in tables.values())
     _forget_client_secrets(file)
-    return Config(
-        servers[0].settings if len(servers) == 1 else settings_of(shared, listening=listening),
-        tuple(servers),
-        retrieval_tool_name(name) if retains else None,
-    )
+    settings = servers[0].settings if len(servers) == 1 else settings_of(shared, listening=listening)
+    tool = retrieval_tool_name(name, settings.client, settings.entry)
+    return Config(settings, tuple(servers), tool if retains else None)
 
 
 def _targets(
