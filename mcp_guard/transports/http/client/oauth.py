@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
 import anyio
@@ -32,8 +33,8 @@ _FAILURE_SECONDS = 5
 """How long a failed sign-in stands, so that a client's next try does not open another tab at once."""
 _REGISTERED_REDIRECT_URI = "http://127.0.0.1:0/callback"
 _PAST_THE_ORIGIN = re.compile(r"(https?://[^/?#\s]+)[^\s'\"]*")
-_turns: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
-"""Sessions that share a server sign in one at a time, and the later ones find the first one's tokens."""
+_turns: WeakValueDictionary[Path | int, anyio.Lock] = WeakValueDictionary()
+"""Sign-ins that share a token folder or a fixed port take turns. A later one may find the tokens there."""
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Account:
         self._url = url
         self._options = options
         self._tasks = tasks
-        self._turn = _turns.setdefault(folder, anyio.Lock())
+        self._turn = _turns.setdefault(urlsplit(options.redirect_uri or "").port or folder, anyio.Lock())
         self._steps = _Steps()
         self._client: oauth.RegisteredClient | None = None
         """The user's registered client, once its authorization server is known."""

@@ -209,6 +209,15 @@ async def test_a_fixed_redirect_uri_and_scopes_are_asked_for_as_given(url, clien
     assert (asked["redirect_uri"], asked["scopes"]) == (uri, ["write", "read"])
 
 
+async def test_two_servers_with_one_redirect_port_sign_in_by_turns(url):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        uri = f"http://127.0.0.1:{free.getsockname()[1]}/callback"
+    async with anyio.create_task_group() as tasks:
+        for each in (url, f"{url}?team=other"):
+            tasks.start_soon(partial(signs_in, each, client_id="public", redirect_uri=uri))
+    assert grants(url) == ["code", "code"]
+
+
 async def test_a_redirect_port_that_is_taken_is_named(url):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
