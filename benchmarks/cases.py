@@ -42,7 +42,7 @@ class Case:
             raise Failed("wrong", f"an error result: {text(result):.300}")
         if not (capped and self.oversized):
             blocks = self.result["content"]
-            if result["content"][: len(blocks)] != blocks:  # a notice may follow
+            if result["content"][-len(blocks) :] != blocks:  # a notice may go first
                 raise (NotShown if size(result) <= CAP else Failed)("wrong", "the content changed")
         elif size(result) > CAP:
             raise Failed("wrong", f"{size(result)} bytes are over the cap")

@@ -30,6 +30,7 @@ _ON_STDIO = {
 }
 _UNCAPPED = ("direct", "bare pipe")
 _LISTENING = {GUARD: routes.listening_guard, "mcp-proxy": routes.listening_mcp_proxy}
+_HEAD = ("--keep", "head")
 _LOAD_SECONDS = 1.0
 
 Figures = dict[str, Figure]
@@ -66,11 +67,12 @@ HALF = Target("half the best rival", lambda others: _best(others) / 2)
 TWICE = Target("twice the best rival", lambda others: _best(others) * 2, is_floor=True)
 QUARTER_OF_FASTMCP = Target("a quarter of fastmcp", lambda others: others["fastmcp"] / 4)
 HALF_OF_FASTMCP = Target("half of fastmcp", lambda others: others["fastmcp"] / 2)
+AS_FASTMCP = Target("fastmcp's blind cut", lambda others: others["fastmcp"])
+THRICE_FASTMCP = Target("three times fastmcp's blind cut", lambda others: others["fastmcp"] * 3)
 ADDS_100 = Target("adds 100", lambda others: others["direct"] + 100)
 
 _OWN_TARGETS = {
     "small call": Target("adds 0.1", lambda others: others["direct"] + 0.1),
-    "3 MB text": Target("whatever the rivals do", lambda _: 10),
 }
 
 
@@ -99,11 +101,11 @@ def run(wanted: Wanted) -> tuple[list[Table], list[Panel]]:
     return [table], panels
 
 
-def _calls(make_case: Callable[[], Case], lossy: set[str]) -> Figures:
+def _calls(make_case: Callable[[], Case], lossy: set[str], flags: tuple[str, ...] = ()) -> Figures:
     case = make_case()
 
     def set_up(name: str) -> Sample:
-        client = _ON_STDIO[name](site)
+        client = routes.guard(site, *flags) if name == GUARD else _ON_STDIO[name](site)
         client.list_tools()
         return partial(_checked_call, client, case, name, lossy)
 
@@ -188,8 +190,11 @@ def _http_load(connect: Connect, _lossy: set[str]) -> Figures:
 _ROWS: list[tuple[str, str, Callable[[set[str]], Figures], Target]] = [
     ("small call", "ms", partial(_calls, shapes.small), ADDS_HALF),
     ("40 KB text", "ms", partial(_calls, lambda: shapes.of_text(shapes.log(40_000))), ADDS_HALF),
-    ("3 MB text", "ms", partial(_calls, partial(shapes.plain_text, 1)), HALF),
-    ("3 MB JSON", "ms", partial(_calls, partial(shapes.json_text, 1)), HALF),
+    ("3 MB log", "ms", partial(_calls, partial(shapes.plain_text, 1)), AS_FASTMCP),
+    ("3 MB JSON", "ms", partial(_calls, partial(shapes.json_text, 1)), AS_FASTMCP),
+    ("3 MB CSV", "ms", partial(_calls, partial(shapes.of_kind(shapes.table), 1)), THRICE_FASTMCP),
+    ("3 MB log, keep = head", "ms", partial(_calls, partial(shapes.plain_text, 1), flags=_HEAD), HALF),
+    ("3 MB JSON, keep = head", "ms", partial(_calls, partial(shapes.json_text, 1), flags=_HEAD), HALF),
     ("3 MB image", "ms", partial(_calls, partial(shapes.image, 1)), HALF),
     ("start, to the first tool list", "ms", partial(_start, 0), QUARTER_OF_FASTMCP),
     ("start, with a 400 ms server", "ms", partial(_start, 0.4), ADDS_100),

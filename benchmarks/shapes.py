@@ -61,6 +61,49 @@ def records(count: int) -> dict[str, Any]:
     return {"rows": rows, "total": count}
 
 
+def json_list(size: int) -> str:
+    return json.dumps(records(size // 256))
+
+
+def table(size: int) -> str:
+    rows = (
+        f"{n},change {n},{STATUSES[n % 4]},{n * 1.5},2026-01-{n % 28 + 1:02},team {n % 40}\n"
+        for n in range(size // 50)
+    )
+    return f"id,{OPENING},status,score,day,team\n" + "".join(rows)
+
+
+def source(size: int) -> str:
+    body = "    total = sum(item.price for item in items)\n    if total > limit:\n        return None\n    return total\n\n\n"
+    return f"# {OPENING}\nimport os\n\n\n" + "".join(
+        f"def total_{n}(items, limit):\n{body}" for n in range(size // 135)
+    )
+
+
+def _diff(size: int) -> str:
+    hunk = (
+        "@@ -1,40 +1,40 @@\n"
+        + " a line that stays as it was\n-a line as it was before\n+the line as it is now\n" * 20
+    )
+    files = (f"diff --git a/{n}.py b/{n}.py\n--- a/{n}.py\n+++ b/{n}.py\n{hunk}" for n in range(size // 1600))
+    return "".join(files).replace("a line that stays", OPENING, 1)
+
+
+def _markdown(size: int) -> str:
+    paragraph = "A sentence of the manual, with a [link](page.md) and some `code` in it.\n" * 6
+    return f"# {OPENING}\n\n" + "".join(f"## Section {n}\n\n{paragraph}\n" for n in range(size // 450))
+
+
+def _html(size: int) -> str:
+    paragraph = '<p>A sentence of the manual, with a <a href="page.html">link</a> in it.</p>\n' * 6
+    sections = "".join(f"<h2>Section {n}</h2>\n{paragraph}" for n in range(size // 480))
+    return f"<!doctype html>\n<html><body>\n<h1>{OPENING}</h1>\n{sections}</body></html>"
+
+
+def of_kind(make: Callable[[int], str]) -> Callable[[int], Case]:
+    return lambda scale: of_text(make(USUAL_BYTES * scale))
+
+
 def plain_text(scale: int) -> Case:
     return of_text(log(USUAL_BYTES * scale))
 
@@ -134,6 +177,12 @@ RESULTS: dict[str, Callable[[int], Case]] = {
     "10 KB text, under the cap": lambda scale: of_text(log(10_000 * scale)),
     "3 MB text": plain_text,
     "3 MB JSON": json_text,
+    "3 MB CSV": of_kind(table),
+    "3 MB diff": of_kind(_diff),
+    "3 MB Markdown": of_kind(_markdown),
+    "3 MB HTML": of_kind(_html),
+    "3 MB source code": of_kind(source),
+    "3 MB log inside JSON": of_kind(lambda size: json.dumps({"exit": 1, "stdout": log(size)})),
     "3 MB image": image,
     "3 MB CJK and emoji": lambda scale: _repeated(_CJK, scale),
     "3 MB CJK, sent as \\u escapes": lambda scale: _repeated(_CJK, scale, ensure_ascii=True),

@@ -3,56 +3,53 @@
 import base64
 import json
 import sys
+import textwrap
 from pathlib import Path
 
 import anyio
 from mcp import Client, StdioServerParameters
 from mcp.types import CallToolResult
-from rich.console import Console
-from rich.padding import Padding
 
 SERVER = Path(__file__).with_name("server.py")
-FLAGS = ["--client", "claude-code", "--name", "example"]
-
-console = Console(markup=False, highlight=False, emoji=False)
+FLAGS = ["--client", "claude-code", "--name", "example", "--preview-bytes", "1500", "--store", "temporary"]
 
 
 async def main() -> None:
-    console.print(f"$ mcp-guard run {' '.join(FLAGS)} -- python examples/server.py", style="dim")
+    print(f"$ mcp-guard run {' '.join(FLAGS)} -- python examples/server.py")
     arguments = ["-m", "mcp_guard", "run", *FLAGS, "--", sys.executable, str(SERVER)]
     async with Client(StdioServerParameters(command=sys.executable, args=arguments)) as client:
-        log = await call(client, "1. A 3 MB result is clipped", "read_log", {})
-        clipped = log.meta["mcp-guard/clipped"]
-        preview, notice = (block.text for block in log.content)
-        lines = preview.splitlines()
-        show(*lines[:2], f"({len(lines) - 3} more lines of the preview)", lines[-1], notice)
-        conclude(f"{clipped['original_bytes']:,} bytes from the server, {text_bytes(log):,} to the model.")
+        log = await call(client, "1. A 3 MB build log: the first reply has the failure", "build", {})
+        show(log)
+        print(f"{original_bytes(log):,} bytes from the server, {text_bytes(log):,} to the model.")
 
-        [image] = (await call(client, "2. An image is kept", "screenshot", {})).content
-        conclude(f"{image.mime_type}, {len(base64.b64decode(image.data)):,} bytes: media is never cut.")
+        pods = await call(client, "2. 9,000 pods: the first reply has the odd one", "list_pods", {})
+        show(pods)
+        print(f"{original_bytes(pods):,} bytes from the server, {text_bytes(pods):,} to the model.")
 
-        refusal = await call(client, "3. A bad call is refused", "deploy", {"replicas": "many"})
-        show(*(block.text for block in refusal.content))
-        conclude("The guard gave this answer itself, from the tool's schema.")
+        program = "group_by(.node) | map({(.[0].node): map(.memory_mb) | add}) | add"
+        query = {"id": pods.meta["mcp-guard/clipped"]["id"], "jq": program}
+        totals = await call(client, "3. One more call gets a total by group", "read_clipped_example", query)
+        show(totals)
+        print(f"{text_bytes(totals):,} bytes, and the tool did not run again.")
 
-        search = {"id": clipped["id"], "grep": "ERROR"}
-        found = await call(client, "4. A line that was clipped away is found", "read_clipped_example", search)
-        show(*(block.text for block in found.content))
-        conclude(f"{text_bytes(found):,} bytes, and the tool did not run again.")
+        [image] = (await call(client, "4. An image is kept", "screenshot", {})).content
+        print(f"{image.mime_type}, {len(base64.b64decode(image.data)):,} bytes, as the server sent it.")
+
+        show(await call(client, "5. A bad call is refused", "deploy", {"replicas": "many"}))
+        print("The guard gave this answer itself, from the tool's schema.")
 
 
 async def call(client: Client, title: str, tool: str, arguments: dict[str, object]) -> CallToolResult:
-    console.print(f"\n{title}", style="bold")
-    console.print(f"{tool} {json.dumps(arguments)}", style="cyan")
+    print(f"\n{title}\n{tool} {json.dumps(arguments)}", flush=True)
     return await client.call_tool(tool, arguments)
 
 
-def show(*texts: str) -> None:
-    console.print(Padding("\n".join(text.rstrip() for text in texts), (0, 0, 0, 4), expand=False))
+def show(result: CallToolResult) -> None:
+    print(textwrap.indent("\n\n".join(block.text.rstrip() for block in result.content), "    "))
 
 
-def conclude(sentence: str) -> None:
-    console.print(sentence, style="green")
+def original_bytes(result: CallToolResult) -> int:
+    return result.meta["mcp-guard/clipped"]["original_bytes"]
 
 
 def text_bytes(result: CallToolResult) -> int:

@@ -1,4 +1,4 @@
-"""A small MCP server to try the guard on. One of its tools returns far too much."""
+"""A small MCP server to try the guard on. Two of its tools return far too much."""
 
 import struct
 import zlib
@@ -12,15 +12,23 @@ server = MCPServer("example", version="1.0", log_level="WARNING")
 
 
 @server.tool(annotations=READ_ONLY, structured_output=False)
-def read_log(lines: int = 52_000) -> str:
-    """The build log: about 3 MB, with one ERROR line deep inside."""
-    log = [
-        f"step {step:05} INFO compiled src/module_{step % 997:03}.c with no warnings" for step in range(lines)
+def build() -> str:
+    """The output of a parallel build: about 3 MB, which fails two thirds of the way through."""
+    log = [f"[{step:5}/52000] Building C object src/modules/module_{step}.c.o" for step in range(1, 52_001)]
+    log[34_666:34_666] = [
+        "/usr/bin/ld: cannot find -lssl: No such file or directory",
+        "collect2: error: ld returned 1 exit status",
+        "make[2]: *** [src/net/build.make:97: bin/fetch] Error 1",
     ]
-    if log:
-        failed = len(log) * 2 // 3
-        log[failed] = f"step {failed:05} ERROR cannot link: libssl.so.3 is missing"
-    return "\n".join(log)
+    return "\n".join([*log, "make: *** [Makefile:136: all] Error 2"])
+
+
+@server.tool(annotations=READ_ONLY, structured_output=False)
+def list_pods() -> str:
+    """9,000 pods as CSV, of which one is crashing."""
+    rows = [f"web-{n},Running,0,node-{n % 3},{200 + n % 57}" for n in range(9000)]
+    rows[6120] = "web-6120,CrashLoopBackOff,41,node-0,221"
+    return "\n".join(["name,status,restarts,node,memory_mb", *rows])
 
 
 @server.tool(annotations=READ_ONLY)

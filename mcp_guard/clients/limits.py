@@ -27,6 +27,8 @@ class ClientLimits:
     """Past this the client cuts a result itself, or swaps it for a file."""
     measure: Literal["bytes", "characters", "serialised characters"] = "characters"
     """The last counts the whole result as JSON, both views and all escapes. The others count each view."""
+    block_size: int = 2
+    """What the client adds to each block, to set it apart."""
     lines: int | None = None
     error_size: int | None = None
     """`size`, for an error."""
@@ -46,7 +48,7 @@ class ClientLimits:
     @cached_property
     def safe_bytes(self) -> float:
         """A message of up to this size is within every limit, whatever it holds."""
-        size = self.size and self.size - _ENVELOPE_CHARACTERS
+        size = self.size and (self.size - _ENVELOPE_CHARACTERS) // (1 + self.block_size // _BLOCK_CHARACTERS)
         return min(filter(None, (size, self.error_size, self.lines)), default=float("inf"))
 
     def load(self, texts: Sequence[bytes], structure: bytes = b"", *, is_error: bool = False) -> float:
@@ -65,7 +67,10 @@ class ClientLimits:
             blocks = sum(_characters(quote(text)) + _BLOCK_CHARACTERS for text in texts)
             return _ENVELOPE_CHARACTERS + blocks + _characters(structure)
         count = len if self.measure == "bytes" else _characters
-        return max(count(b"\n\n".join(texts)), count(structure) if self.shows_structure else 0)
+        return max(
+            sum(count(text) + self.block_size for text in texts) - 2,
+            count(structure) if self.shows_structure else 0,
+        )
 
 
 NO_LIMITS = ClientLimits()
@@ -92,7 +97,9 @@ PRESETS = {
     ),
     "codex": ClientLimits(36_000, 40_000, "bytes", shows_structure=True),
     "cursor": ClientLimits(36_000, media_bytes=_TYPESCRIPT_MESSAGE_BYTES, hosts_apps=True),
-    "gemini": ClientLimits(36_000, 40_000, media_bytes=_TYPESCRIPT_MESSAGE_BYTES, parses_first_block=True),
+    "gemini": ClientLimits(
+        36_000, 40_000, block_size=44, media_bytes=_TYPESCRIPT_MESSAGE_BYTES, parses_first_block=True
+    ),
     "opencode": ClientLimits(48_000, 51_200, "bytes", lines=2000, media_bytes=_TYPESCRIPT_MESSAGE_BYTES),
     "vscode": ClientLimits(7_500, 8_192, shows_structure=True, hosts_apps=True),
     "zed": ClientLimits(131_072),

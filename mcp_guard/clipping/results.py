@@ -116,15 +116,28 @@ class ResultOutput:
         most = cap + call.cap - self._cap  # the notice tells of shrunk arguments too
         budget, cut_text = min(call.limits.preview, most), self._content.cut
         cuts_structure = len(view.structure) > cap
+        if self._is_read_in_halves(notice, cap):
+            return self._fit(notice, most, most, self._content.as_first_half, cuts_structure=cuts_structure)
         if view.text_bytes <= cap:
             sent = self._fit(notice, budget, budget, None, cuts_structure=cuts_structure)
             if sent.size <= most:
                 return sent
             return self._fit(notice, most, budget, cut_text, cuts_structure=cuts_structure)
-        is_near = view.text_bytes < 2 * cap - 4 * notice.likely_bytes(cap)
-        if is_near and retrieval and call.limits.preview_is_presets and self._content.is_document:
-            budget, cut_text = most, self._content.as_first_half
         return self._fit(notice, budget, budget, cut_text, cuts_structure=cuts_structure)
+
+    def _is_read_in_halves(self, notice: Notice, cap: int) -> bool:
+        """Whether it is a document so little over the cap that a full preview and one page hold all of it."""
+        view, limits = self._view, self._call.limits
+        # Escapes can take a structure over the cap where the text that it repeats is under it.
+        repeats = limits.preset.shows_structure and len(view.structure) < 2 * view.text_bytes
+        size = max(view.text_bytes, len(view.structure) if repeats else 0)
+        is_near = cap < size < 2 * cap - 4 * notice.likely_bytes(cap)
+        return (
+            is_near
+            and notice.retrieval is not None
+            and limits.preview_is_presets
+            and self._content.is_document
+        )
 
     def _fit(
         self,

@@ -79,13 +79,14 @@ def is_cut_by(client, result):
     return {
         "cline": characters(compact(result)) > 8000,
         "opencode": len(shown.encode()) > 51_200 or len(shown.split("\n")) > 2000,
+        "gemini": sum(characters(text) + 42 for text in texts(result)) > 40_000,
         "claude-code": characters(shown) > (10_000 if result.get("isError") else 50_000),
     }[client]
 
 
 @settings(max_examples=150)
 @given(
-    st.sampled_from(["cline", "opencode", "claude-code"]),
+    st.sampled_from(["cline", "opencode", "gemini", "claude-code"]),
     st.sampled_from(["a\n", "\n", '"\\\x01', "😀é\n", "a line of a log\n"]),
     st.integers(300, 6000),
     st.sampled_from(["text", "both", "list", "blocks"]),
@@ -99,7 +100,7 @@ def test_no_result_is_cut_again_by_its_client(client, piece, times, shape, is_er
             "content": [text(json.dumps([piece] * times, indent=1))],
             "structuredContent": {"a": [1] * times},
         },
-        "blocks": {"content": [text(piece * 10)] * (times // 10)},
+        "blocks": {"content": [text(piece * 3)] * (times // 3)},
     }[shape] | {"isError": is_error}
     after = clip(result, limits=preset(client))
     assert not is_cut_by(client, after)

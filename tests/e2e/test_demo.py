@@ -6,12 +6,13 @@ from pathlib import Path
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
 
 
-def test_the_demo_clips_keeps_refuses_and_finds():
+def test_the_demos_first_replies_hold_their_answers():
     done = subprocess.run([sys.executable, DEMO], capture_output=True, encoding="utf-8", check=True)
-    _, clipped, image, refused, found = (" ".join(part.split()) for part in re.split(r"\n\d\. ", done.stdout))
-    assert re.search(r"3,\d{3},\d{3} bytes from the server, [78],\d{3} to the model", clipped)
-    assert "ERROR" not in clipped
+    _, log, pods, totals, image, refused = re.split(r"\n\d\. ", done.stdout)
+    assert re.search(r"3,\d{3},\d{3} bytes from the server, 1,\d{3} to the model", log)
+    assert "cannot find -lssl" in log
+    assert "web-6120" in pods and "CrashLoopBackOff" in pods
+    assert '"node-2":' in totals
     assert re.search(r"image/png, 19\d,\d{3} bytes", image)
     assert "service" in refused and "integer" in refused
-    assert "step 34666 ERROR cannot link: libssl.so.3 is missing" in found
     assert re.search(r"refused.*deploy|deploy.*refused", done.stderr)

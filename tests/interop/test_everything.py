@@ -17,7 +17,7 @@ from tests.support.side_by_side import (
     side_by_side,
     through_guard,
 )
-from tests.support.wire_client import GUARD, texts
+from tests.support.wire_client import GUARD, prefix_shown, texts
 
 pytestmark = pytest.mark.interop
 
@@ -158,7 +158,9 @@ def test_a_cancellation_reaches_the_server_with_its_calls_id(connect, everything
 def test_a_tasks_result_is_untouched_when_small_and_clipped_when_large(everything_server):
     # Only version 1 of the TypeScript client has the tasks that this server speaks.
     connect = partial(clients.connect, "ts1")
-    with side_by_side(connect, everything_server, "--max-tool-result-bytes", "4096") as pair:
+    with side_by_side(
+        connect, everything_server, "--max-tool-result-bytes", "4096", "--keep", "head"
+    ) as pair:
 
         def scenario(client):
             result = client.call_as_task("simulate-research-query", topic="tides")
@@ -169,6 +171,6 @@ def test_a_tasks_result_is_untouched_when_small_and_clipped_when_large(everythin
         topic = " ".join(f"word{number}" for number in range(2000))
         result = pair.guarded.call_as_task("simulate-research-query", topic=topic)
         tool, arguments = next_call(check_clipped(result, 4096))
-        continued = texts(result)[0] + texts(pair.guarded.call(tool, **arguments))[0]
+        continued = prefix_shown(result) + texts(pair.guarded.call(tool, **arguments))[0]
         assert len(continued) > 4096
         assert f"# Research Report: {topic}".startswith(continued)

@@ -21,7 +21,7 @@ from tests.support.side_by_side import (
     side_by_side,
     through_guard,
 )
-from tests.support.wire_client import text_bytes, texts
+from tests.support.wire_client import prefix_shown, text_bytes, texts
 
 pytestmark = pytest.mark.interop
 
@@ -53,7 +53,7 @@ def server(filesystem_server, folder):
 
 @pytest.fixture(scope="module")
 def pair(connect, server):
-    with side_by_side(connect, server) as pair:
+    with side_by_side(connect, server, "--keep", "head") as pair:
         yield pair
 
 
@@ -65,7 +65,7 @@ def read_in_view(request, pair, folder):
         result = pair.guarded.call("read_text_file", path=str(folder / name))
         check_clipped(result)
         if request.param == "content":
-            return texts(result)
+            return texts(result)[::-1]
         return result["structuredContent"]["content"], result["structuredContent"]["_mcp_guard"]
 
     return read
@@ -89,17 +89,20 @@ def test_a_3_mb_file_arrives_as_a_prefix_and_one_notice(pair, folder):
     assert text_bytes(pair.direct.call("read_text_file", path=path)) == LARGE
     result = pair.guarded.call("read_text_file", path=path)
     check_clipped(result)
-    preview, notice = texts(result)
-    assert FILES["large.log"].startswith(preview)
+    notice, _ = texts(result)
+    assert FILES["large.log"].startswith(prefix_shown(result))
     assert text_bytes(result) >= CAP * 0.9
     assert "head" in notice
     assert not result.get("isError")
 
 
-def test_an_image_over_the_cap_arrives_whole_in_both_views(pair, folder):
-    result = pair.same_call("read_media_file", path=str(folder / "large.png"))
-    for (block,) in (result["content"], result["structuredContent"]["content"]):
-        assert base64.b64decode(block["data"]) == IMAGE
+@pytest.mark.parametrize("name", ["large.png", "large.log"])
+def test_a_media_block_arrives_whole_and_the_structure_that_repeats_it_is_cut(pair, folder, name):
+    result = pair.guarded.call("read_media_file", path=str(folder / name))
+    check_clipped(result, 2000)
+    block = result["content"][1]
+    assert base64.b64decode(block.get("data") or block["resource"]["blob"]) == (folder / name).read_bytes()
+    assert not result.get("isError")
 
 
 def test_a_json_file_still_parses_and_keeps_its_last_field(read_in_view):
@@ -107,7 +110,7 @@ def test_a_json_file_still_parses_and_keeps_its_last_field(read_in_view):
     shown = json.loads(preview)
     assert shown == {"rows": RECORDS[: len(shown["rows"])], "total": len(RECORDS)}
     assert shown["rows"]
-    assert "cursor" in notice
+    assert "of 11000 items" in notice
 
 
 @pytest.mark.parametrize(("name", "old"), [("large.log", "line 0000100"), ("large.json", "11000")])
@@ -131,7 +134,7 @@ def test_a_file_that_fits_only_as_content_is_whole_there_and_continued_in_the_ot
     path.write_text(text)
     result = pair.guarded.call("read_text_file", path=str(path))
     check_clipped(result)
-    assert texts(result)[0] == text
+    assert texts(result)[1] == text
     structured = result["structuredContent"]
     tool, arguments = next_call(structured["_mcp_guard"])
     rest = json.loads(texts(pair.guarded.call(tool, **arguments))[0])
@@ -174,12 +177,12 @@ def test_grep_and_jq_reach_what_was_cut(pair, folder):
 
 def test_under_a_client_preset_the_next_call_fills_the_gap_from_its_start(connect, server, folder):
     name = "escapes.txt"
-    with connect(through_guard(server, "--client", "claude-code")) as client:
+    with connect(through_guard(server, "--client", "claude-code", "--keep", "ends")) as client:
         client.tools()
         result = client.call("read_text_file", path=str(folder / name))
         check_clipped(result, 8192)
         structured = result["structuredContent"]
-        for preview, notice in (texts(result), (structured["content"], structured["_mcp_guard"])):
+        for preview, notice in (texts(result)[::-1], (structured["content"], structured["_mcp_guard"])):
             head, tail = MARK.split(preview)
             tool, arguments = next_call(notice)
             page = texts(client.call(tool, **arguments))[0]

@@ -5,7 +5,7 @@ import pytest
 from tests.interop.programs import commit_all, git
 from tests.support.raw_server import log_text
 from tests.support.side_by_side import CAP, check_clipped, check_listing, next_call, side_by_side
-from tests.support.wire_client import text_bytes, texts
+from tests.support.wire_client import prefix_shown, text_bytes, texts
 
 pytestmark = pytest.mark.interop
 
@@ -25,7 +25,7 @@ def repository(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def pair(connect, git_server, repository):
-    with side_by_side(connect, [*git_server, "--repository", repository]) as pair:
+    with side_by_side(connect, [*git_server, "--repository", repository], "--keep", "head") as pair:
         yield pair
 
 
@@ -50,4 +50,4 @@ def test_a_large_diff_is_clipped_and_the_next_call_continues_it(pair, repository
     assert text_bytes(result) >= CAP * 0.9
     page = texts(pair.guarded.call(tool, **arguments))[0]
     assert page
-    assert whole.startswith(texts(result)[0] + page)
+    assert whole.startswith(prefix_shown(result) + page)

@@ -82,8 +82,8 @@ def test_large_results_of_each_server_are_clipped_and_read_on_with_the_one_tool(
         result = client.call(tool, **arguments)
         assert text_bytes(result) <= CAP
         assert line not in text(result)
-        retrieval, where = next_call(texts(result)[-1])
-        assert line in text(client.call(retrieval, **where))
+        retrieval, where = next_call(texts(result)[0])
+        assert line in text(client.call(retrieval, id=where["id"], grep="0000300"))
 
 
 def test_resources_are_read_by_uri_template_and_link(client):

@@ -59,6 +59,6 @@ def test_an_installed_guard_clips_retrieves_and_refuses(package, filesystem_serv
         identifier = result["_meta"]["mcp-guard/clipped"]["id"]
         assert json.loads(texts(client.call(tool, id=identifier, jq=".[-1]"))[0]) == ROWS[-1]
         assert '"id": 10999' in texts(client.call(tool, id=identifier, grep="1099[9]"))[0]
-        assert client.call("write_file", path=str(data), content=texts(result)[0])["isError"]
+        assert client.call("write_file", path=str(data), content=texts(result)[1])["isError"]
     assert json.loads(data.read_text()) == ROWS
     assert list(environment.glob("lib/*/site-packages/mcp_guard/py.typed"))
