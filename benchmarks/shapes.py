@@ -74,7 +74,8 @@ def table(size: int) -> str:
 
 
 def source(size: int) -> str:
-    body = "    total = sum(item.price for item in items)\n    if total > limit:\n        return None\n    return total\n\n\n"
+    body = "    total = sum(item.price for item in items)\n"
+    body += "    if total > limit:\n        return None\n    return total\n\n\n"
     return f"# {OPENING}\nimport os\n\n\n" + "".join(
         f"def total_{n}(items, limit):\n{body}" for n in range(size // 135)
     )
