@@ -36,7 +36,7 @@ class SseTransport:
         self._post_url: httpx2.URL | None = None
 
     async def open(self) -> None:
-        """Raises TransferError."""
+        """Open the stream unless it is open, and wait for the URL to post to. Raises TransferError."""
         async with self._opening:
             if self._post_url is None:
                 try:

@@ -63,9 +63,8 @@ class StreamableTransport:
             revision = codec.get(packet.meta, VERSION_KEY) if packet.method != "initialize" else None
             self._stateless_revision = revision if isinstance(revision, str) else None
         if self._stateless_revision is None or not isinstance(packet, Message):
-            await self._complete(
-                transfer, _POST if transfer.method == "initialize" else _POST | self._session
-            )
+            session = {} if transfer.method == "initialize" else self._session
+            await self._complete(transfer, _POST | session)
         elif transfer.method != ids.CANCELLED:  # closing the request's stream has said that
             await self._carry_stateless(transfer, packet, self._stateless_revision)
 
@@ -181,23 +180,19 @@ class StreamableTransport:
 
     async def _follow(self, events: EventReader, transfer: Transfer | None) -> None:
         """Get a stream again and again: a request's until it is answered, or the session's for good."""
-        backoff, failures, at_once = (
-            Backoff(_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS),
-            0,
-            transfer is None,
-        )
+        backoff = Backoff(_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
+        failures, at_once = 0, transfer is None
         while transfer is None or (
             transfer.waiting and not transfer.unreadable and failures < _RESUME_ATTEMPTS
         ):
             if not at_once:
                 await anyio.sleep(_delay(events.retry_seconds, backoff.fail()))
             position, began, at_once = events.last_id, anyio.current_time(), False
-            headers = {"accept": EVENT_STREAM, **self._session}
+            headers: dict[str, str | bytes] = {"accept": EVENT_STREAM, **self._session}
+            headers |= {"last-event-id": position} if position else {}
             failures += 1
             with suppress(TransferError):
-                async with self._client.request(
-                    "GET", {**headers, "last-event-id": position} if position else headers
-                ) as response:
+                async with self._client.request("GET", headers) as response:
                     if response.is_success and media_type(response) == EVENT_STREAM:
                         failures = 0
                         await self._read(response, events, transfer)
