@@ -9,8 +9,9 @@ import re
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
+from mcp_guard.clipping.json_runs import LAST_SMALL_FIELDS, SMALL_FIELD_BYTES, Container
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
 from mcp_guard.wire.mend import flatten, mend_valid_json
@@ -21,10 +22,9 @@ MAX_DEPTH = 48
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD]")
 _LEAST_LOOSE_BYTES = 1 << 16
-_FEW_MEMBERS = 64
-_SMALL_FIELD_BYTES = 64
-_LAST_SMALL_FIELDS = 8
 _LEAST_MEMBER_BYTES = len('"":0,')
+
+_Step = TypeVar("_Step", str, int)
 
 
 class Cut(NamedTuple):
@@ -35,28 +35,19 @@ class Cut(NamedTuple):
     lost_bytes: int
     resume: int
     """The first item, key or character that is not shown whole."""
-    prefix: bytes = b""
-    """What is left of a string."""
+    shown: bytes = b""
+    """What is left: the text of a string with its mark, or else JSON."""
 
 
 class Shrunk(NamedTuple):
     json: bytes
     cuts: list[Cut]
     """The largest first."""
-    too_deep: bool = False
-    """Whether the original is nested too deep for parsers."""
 
 
 def shrink(value: Json, budget: int, keep: Collection[str] = ()) -> Shrunk:
     """Keys in `keep` are the last to go, at any depth. Raises one of UNREADABLE if `value` is not JSON."""
-    try:
-        return _shrink(value, budget, keep)
-    except RecursionError:
-        return _shrink(mend_valid_json(flatten(bytes(value))), budget, keep)._replace(too_deep=True)
-    except codec.UNREADABLE:
-        if not _SURROGATE_ESCAPE.search(memoryview(value)):
-            raise
-    return _shrink(mend_valid_json(bytes(value)), budget, keep)
+    return Shrinker(value, keep).shrink(budget)
 
 
 def describe_cuts(cuts: Sequence[Cut], most: int) -> str:
@@ -64,21 +55,7 @@ def describe_cuts(cuts: Sequence[Cut], most: int) -> str:
     return "; ".join(named + [f"{len(cuts) - most} more cut"] * (len(cuts) > most))
 
 
-def _shrink(value: Json, budget: int, keep: Collection[str]) -> Shrunk:
-    shrinker = _Shrinker(keep, loose_bytes=max(4 * budget, _LEAST_LOOSE_BYTES))
-    value = shrinker.tidy(value)
-    if _least(value) <= budget:
-        shrunk = shrinker.fit(value, budget, ())
-    else:
-        codec.minify(value)  # a large value has not been checked yet
-        shrunk = b'""' if codec.kind(value) == STRING else b"null"
-        if len(shrunk) > budget:
-            raise ValueError(f"no JSON of this kind fits in {budget} bytes")
-        shrinker.cuts.append(Cut((), "bytes", 0, len(value), len(value), 0))
-    return Shrunk(bytes(shrunk), sorted(shrinker.cuts, key=lambda cut: -cut.lost_bytes))
-
-
-def _least(value: Json) -> int:
+def least_bytes(value: Json) -> int:
     """The smallest size that a value can be given."""
     kind = codec.kind(value)
     if kind in (OBJECT, ARRAY):
@@ -86,77 +63,133 @@ def _least(value: Json) -> int:
     return min(len(value), 2 + len(mark(len(value)))) if kind == STRING else len(value)
 
 
-def _member_overhead(key: str) -> int:
+def member_overhead(key: str) -> int:
     return len(codec.dumps(key)) + len(":,")
 
 
-class _Shrinker:
-    def __init__(self, keep: Collection[str], loose_bytes: int) -> None:
-        self._keep = keep
-        self._loose_bytes = loose_bytes
-        self.cuts: list[Cut] = []
+class Shrinker:
+    """One value, which may be shrunk to several budgets. Each list and object is scanned only once."""
 
-    def tidy(self, value: Json) -> Json:
+    def __init__(self, value: Json, keep: Collection[str] = ()) -> None:
+        self.too_deep = False
+        """Whether the value is nested too deep for parsers."""
+        self._value, self._keep = value, keep
+        self._is_mended = False
+        self._loose_bytes = _LEAST_LOOSE_BYTES
+        self._containers: dict[Path, Container] = {}
+        self._cuts: list[Cut] = []
+
+    def shrink(self, budget: int) -> Shrunk:
+        self._cuts, self._loose_bytes = [], max(4 * budget, _LEAST_LOOSE_BYTES)
+        try:
+            shrunk = self._root(self._tidy(self._value), budget)
+        except codec.UNREADABLE as error:
+            too_deep = isinstance(error, RecursionError)
+            if self._is_mended or not (too_deep or _SURROGATE_ESCAPE.search(memoryview(self._value))):
+                raise
+            self._value = mend_valid_json(flatten(bytes(self._value)) if too_deep else bytes(self._value))
+            self.too_deep, self._is_mended, self._containers = too_deep, True, {}
+            return self.shrink(budget)
+        return Shrunk(bytes(shrunk), sorted(self._cuts, key=lambda cut: -cut.lost_bytes))
+
+    def _root(self, value: Json, budget: int) -> Json:
+        if least_bytes(value) <= budget:
+            return self._fit(value, budget, ())
+        codec.minify(value)  # a large value has not been checked yet
+        shrunk = b'""' if codec.kind(value) == STRING else b"null"
+        if len(shrunk) > budget:
+            raise ValueError(f"no JSON of this kind fits in {budget} bytes")
+        self._cuts.append(Cut((), "bytes", 0, len(value), len(value), 0))
+        return shrunk
+
+    def _tidy(self, value: Json) -> Json:
         """Minify a value, unless it is so large that most of that work would be for parts that get cut."""
         return value if len(value) > self._loose_bytes else codec.minify(value)
 
-    def fit(self, value: Json, budget: int, path: Path) -> Json:
-        """`value` is tidy, and `budget` is at least `_least(value)`."""
+    def _container(self, value: Json, path: Path) -> Container:
+        if path not in self._containers:
+            self._containers[path] = Container(value, self._keep, is_minified=len(value) <= self._loose_bytes)
+        return self._containers[path]
+
+    def _fit(self, value: Json, budget: int, path: Path) -> Json:
+        """`value` is tidy, and `budget` is at least `least_bytes(value)`."""
         if len(value) <= budget:
             return value
-        kind = codec.kind(value)
-        if kind == STRING:
+        if codec.kind(value) == STRING:
             return self._string(value, budget, path)
         if len(path) >= MAX_DEPTH:
             budget = 2
-        return self._list(value, budget, path) if kind == ARRAY else self._object(value, budget, path)
+        container = self._container(value, path)
+        return (self._list if container.is_list else self._object)(container, budget, path)
 
     def _string(self, value: Json, budget: int, path: Path) -> bytes:
-        text = codec.unquote(value)
+        return self._prefix(codec.unquote(value), budget, path)
+
+    def _prefix(self, text: bytes, budget: int, path: Path) -> bytes:
         if len(text) < budget and len(requoted := codec.quote(text)) <= budget:
             return requoted  # only needless escapes made it too long
         prefix = _quotable_prefix(text, budget - 2 - len(mark(len(text))))
         lost = len(text) - len(prefix)
-        self.cuts.append(Cut(path, "bytes", len(prefix), len(text), lost, len(prefix.decode()), prefix))
-        return codec.quote(prefix + mark(lost))
+        shown = prefix + mark(lost)
+        self._cuts.append(Cut(path, "bytes", len(prefix), len(text), lost, len(prefix.decode()), shown))
+        return codec.quote(shown)
 
-    def _list(self, value: Json, budget: int, path: Path) -> bytes:
-        items, total = codec.leading_items(value, budget)
+    def _list(self, container: Container, budget: int, path: Path) -> bytes:
+        items = container.items(budget, self._loose_bytes)
+        kept = self._items(container, items, budget, path)
+        shown = codec.dumps(kept)
+        if len(kept) < container.count:
+            last = len(kept) - 1
+            whole = len(kept) - (0 <= last < len(items) and kept[last] is not items[last])
+            lost = max(1, container.size - sum(map(len, items[: len(kept)])) - len(kept))
+            self._cuts.append(Cut(path, "items", len(kept), container.count, lost, whole, shown))
+        return shown
+
+    def _items(self, container: Container, items: list[Raw], budget: int, path: Path) -> list[Raw]:
+        """Those of the first `items` that fit whole, or else a shrunk copy of the very first."""
         ends = list(accumulate(map(len, items[:budget])))
         # The brackets and commas of n items take n + 1 bytes.
-        whole = bisect_right(range(len(ends)), budget, key=lambda last: ends[last] + last + 2)
-        kept = items[:whole]
-        if items and not kept and _least(items[0]) <= budget - 2:
-            kept = [Raw(self.fit(items[0], budget - 2, (*path, 0)))]
-        if len(kept) < total:
-            lost = len(value) - (ends[len(kept) - 1] + len(kept) if kept else 0)
-            self.cuts.append(Cut(path, "items", len(kept), total, lost, whole))
-        return codec.dumps(kept)
+        kept = items[: bisect_right(range(len(ends)), budget, key=lambda last: ends[last] + last + 2)]
+        if items and not kept and least_bytes(items[0]) <= budget - 2:
+            return [Raw(self._fit(items[0], budget - 2, (*path, 0)))]
+        return kept
 
-    def _object(self, value: Json, budget: int, path: Path) -> bytes:
-        members = codec.members(value)
-        if len(value) > self._loose_bytes and len(members) <= _FEW_MEMBERS:
-            members = {key: Raw(self.tidy(item)) for key, item in members.items()}
-        elif len(value) > self._loose_bytes and len(minified := codec.minify(value)) < len(value):
-            value, members = minified, codec.members(minified)
-        if len(members) * _LEAST_MEMBER_BYTES < budget:
-            spare = budget - 1 - sum(_member_overhead(key) + _least(item) for key, item in members.items())
-            if spare >= 0 or not members:
-                return self._every_key(members, spare, path)
+    def _object(self, container: Container, budget: int, path: Path) -> bytes:
+        may_keep_all = self._may_keep_every_key(container, budget)
+        members = container.members(container.size if may_keep_all else 2 * budget, self._loose_bytes)
+        leading = len(members)
+        members |= {
+            key: Raw(self._tidy(item)) for key, item in container.strays.items() if key not in members
+        }
+        if may_keep_all:
+            room = budget - 1 - sum(map(member_overhead, members))
+            least = self._least_sizes(members, room)
+            if (spare := room - sum(least.values())) >= 0 or not members:
+                return codec.dumps(self._share(members, least, spare, path))
         kept = self._some_keys(members, budget, path)
-        lost = len(value) - sum(_member_overhead(key) + len(members[key]) for key in kept)
-        resume = next((index for index, key in enumerate(members) if key not in kept), len(members))
-        self.cuts.append(Cut(path, "keys", len(kept), len(members), lost, resume))
-        return codec.dumps({key: kept[key] for key in filter(kept.__contains__, members)})
+        shown = codec.dumps({key: kept[key] for key in filter(kept.__contains__, members)})
+        if len(kept) < container.count:
+            lost = container.size - sum(member_overhead(key) + len(members[key]) for key in kept)
+            resume = min(leading, next((at for at, key in enumerate(members) if key not in kept), leading))
+            self._cuts.append(Cut(path, "keys", len(kept), container.count, max(1, lost), resume, shown))
+        return shown
 
-    def _every_key(self, members: Members, spare: int, path: Path) -> bytes:
+    def _may_keep_every_key(self, container: Container, budget: int) -> bool:
+        return container.count * _LEAST_MEMBER_BYTES < budget
+
+    def _least_sizes(self, members: Members, room: int) -> dict[str, int]:
+        return {key: least_bytes(item) for key, item in members.items()}
+
+    def _share(
+        self, values: dict[_Step, Raw], least: dict[_Step, int], spare: int, path: Path
+    ) -> dict[_Step, Raw]:
         """Share out the spare bytes evenly, smallest value first, passing on what each leaves."""
-        for done, key in enumerate(sorted(members, key=lambda key: len(members[key]))):
-            least = _least(members[key])
-            fitted = self.fit(members[key], least + spare // (len(members) - done), (*path, key))
-            spare -= len(fitted) - least
-            members[key] = Raw(fitted)
-        return codec.dumps(members)
+        shared = dict(values)
+        for done, step in enumerate(sorted(values, key=lambda step: len(values[step]))):
+            fitted = self._fit(values[step], least[step] + spare // (len(values) - done), (*path, step))
+            spare -= len(fitted) - least[step]
+            shared[step] = Raw(fitted)
+        return shared
 
     def _some_keys(self, members: Members, budget: int, path: Path) -> Members:
         """Required keys, then small fields, then the first of the rest."""
@@ -167,20 +200,20 @@ class _Shrinker:
             nonlocal room
             if key in kept:
                 return True
-            size = max(min(len(members[key]), most), _least(members[key]))
-            if size + _member_overhead(key) > room:
+            size = max(min(len(members[key]), most), least_bytes(members[key]))
+            if size + member_overhead(key) > room:
                 return False
-            kept[key] = Raw(self.fit(members[key], size, (*path, key)))
-            room -= len(kept[key]) + _member_overhead(key)
+            kept[key] = Raw(self._fit(members[key], size, (*path, key)))
+            room -= len(kept[key]) + member_overhead(key)
             return True
 
         required = sorted(key for key in self._keep if key in members)
         for key in required:
             take(key, budget // (2 * len(required)))
         for key in _small_fields(members, budget):
-            take(key, _SMALL_FIELD_BYTES)
+            take(key, SMALL_FIELD_BYTES)
         for key, value in members.items():
-            could_ever_fit = _member_overhead(key) + _least(value) <= budget // 2
+            could_ever_fit = member_overhead(key) + least_bytes(value) <= budget // 2
             if not take(key, budget // 4) and (could_ever_fit or room < _LEAST_MEMBER_BYTES):
                 break
         return kept
@@ -188,12 +221,12 @@ class _Shrinker:
 
 def _small_fields(members: Members, budget: int) -> list[str]:
     """All of them where they are the exception, and else the last few, where totals stand."""
-    small = [key for key, value in members.items() if len(value) <= _SMALL_FIELD_BYTES]
+    small = [key for key, value in members.items() if len(value) <= SMALL_FIELD_BYTES]
     if len(small) * _LEAST_MEMBER_BYTES < budget:
-        needed = sum(_member_overhead(key) + len(members[key]) for key in small)
+        needed = sum(member_overhead(key) + len(members[key]) for key in small)
         if needed <= budget // 2:
             return small
-    return small[: -min(_LAST_SMALL_FIELDS, budget // (4 * _SMALL_FIELD_BYTES) + 1) - 1 : -1]
+    return small[: -min(LAST_SMALL_FIELDS, budget // (4 * SMALL_FIELD_BYTES) + 1) - 1 : -1]
 
 
 def _quotable_prefix(text: bytes, room: int) -> bytes:

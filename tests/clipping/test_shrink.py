@@ -8,12 +8,19 @@ from hypothesis import strategies as st
 import mcp_guard
 from mcp_guard import shrink_arguments, shrink_json
 from mcp_guard.clipping import shrink as shrink_module
+from mcp_guard.clipping.json_runs import RUN_BYTES
 from mcp_guard.clipping.shrink import MAX_DEPTH, shrink
 from tests.support.values import MARK, compact, is_part_of, rows, size, values
 
 
-def test_the_package_exports_the_three_functions():
-    assert sorted(mcp_guard.__all__) == ["clip_result", "shrink_arguments", "shrink_json"]
+def test_the_package_exports_its_functions():
+    assert sorted(mcp_guard.__all__) == [
+        "Clipper",
+        "clip_result",
+        "shrink_arguments",
+        "shrink_history",
+        "shrink_json",
+    ]
     assert all(callable(getattr(mcp_guard, name)) for name in mcp_guard.__all__)
 
 
@@ -121,7 +128,7 @@ def nested(depth):
     [
         pytest.param(compact({f"k{n}": [n] * 9 for n in range(50_000)}).encode(), 2, id="wide"),
         pytest.param(
-            compact({f"k{n}": ["x" * 99] * 9 for n in range(200)}).encode(), 3, id="wide, every key kept"
+            compact({f"k{n}": ["x" * 99] * 9 for n in range(200)}).encode(), 4, id="wide, every key kept"
         ),
         pytest.param(nested(500), MAX_DEPTH + 1, id="deep"),
         pytest.param(compact([0] * 1_000_000).encode(), 1, id="tiny items"),
@@ -130,7 +137,7 @@ def nested(depth):
 )
 def test_the_bytes_that_are_scanned_grow_with_the_input_alone(document, most_scans, monkeypatch):
     scanned = []
-    for name in ("members", "leading_items", "unquote"):
+    for name in ("members", "items", "minify", "unquote"):
         reader = getattr(shrink_module.codec, name)
         monkeypatch.setattr(
             shrink_module.codec,
@@ -138,7 +145,7 @@ def test_the_bytes_that_are_scanned_grow_with_the_input_alone(document, most_sca
             lambda raw, *rest, read=reader: scanned.append(len(raw)) or read(raw, *rest),
         )
     assert len(shrink(document, 8000).json) <= 8000
-    assert len(document) <= sum(scanned) <= most_scans * len(document) + 8000
+    assert len(document) <= sum(scanned) <= most_scans * len(document) + 3 * RUN_BYTES + 8000
 
 
 def test_whatever_json_can_write_is_taken():

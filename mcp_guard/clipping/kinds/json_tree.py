@@ -1,68 +1,290 @@
-"""A JSON object or list: it is shrunk as JSON, and its map is its shape."""
+"""JSON: it is shrunk as JSON. Its map tells of the records in it, or else of its shape."""
 
-import codecs
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 
-from mcp_guard.clipping.kinds.json_resume import beside, by_jq, jq_can_read
+from mcp_guard.clipping import kinds
+from mcp_guard.clipping.json_runs import Container
+from mcp_guard.clipping.kinds import json_map
+from mcp_guard.clipping.kinds.json_shrink import KindShrinker, holds_records
 from mcp_guard.clipping.kinds.plain import PlainText
-from mcp_guard.clipping.kinds.preview import Cutter, Excerpt, Preview
-from mcp_guard.clipping.kinds.sketch import sketches
-from mcp_guard.clipping.shrink import Shrunk, describe_cuts, shrink
+from mcp_guard.clipping.kinds.preview import Cutter, Excerpt, Preview, Resume
+from mcp_guard.clipping.kinds.records_map import Profile
+from mcp_guard.clipping.shrink import Cut, Shrinker, Shrunk, shrink
 from mcp_guard.wire import codec
+from mcp_guard.wire.codec import Raw
+from mcp_guard.wire.text import Path, abridge, jq_path, mark, read_jq_path
 
-_OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*[\[{]")
-_MAP_BYTES = 400
+_OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*+(?=[\[{])")
+_OPENS_LATER = re.compile(rb'(?:\n[ \t]*|: )(?=\{\s*"|\[\s*[\[{"\d-])')
+_MORE_JSON = re.compile(rb'\s*(?:[{},\]]|\[\s*[\[\]{"\d-])')
+_FRAME_BYTES = 1024
+"""The most text before or after JSON, such as a heading or a code fence."""
+_PLAIN_MAP_BYTES = 400
+_MOST_JQ_BYTES = 100_000_000
+"""What a plain path reads well within the limits of jq's process."""
+_LEAST_RECORDS = 8
+_MOST_RUN_BYTES = 1 << 20
+_MOST_SCALARS = 50_000
+_MOST_MAPS = 3
+_MOST_TRIES = 6
+_MOST_STRINGS_DEEP = 4
 
 
 def read(text: bytes) -> Cutter | None:
-    return read_plainly(text, "ends")
+    return _read(text, 0)
 
 
 def read_plainly(text: bytes, keep: str) -> Cutter | None:
     """The cutter for `head`, `tail` and `ends`, which looks at no more than it shows."""
-    if not _OPENS_AS_JSON.match(text):
+    span = next(_spans(text), None) if _OPENS_AS_JSON.match(text) else None
+    if span is None or text[span[1] :].strip():
         return None
-    return _Json(text, text.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\n"), keep, ())
+    return _PlainJson(text, Shrinker(Raw(memoryview(text)[span[0] : span[1]])), keep)
 
 
 def read_structure(value: bytes, keep: str, required: Collection[str]) -> Cutter:
     """The cutter for any JSON value that is known to be valid. The keys in `required` are the last to go."""
-    return _Json(value, value, keep, required)
+    if keep == "auto":
+        return _Json(value, (0, len(value)), required, 0)
+    return _PlainJson(value, Shrinker(value, required), keep)
+
+
+def find_json(text: bytes) -> tuple[int, int] | None:
+    """Where the list or object lies that a text holds alone, in a code fence or under a heading."""
+    found = _read(text, 0)
+    return None if found is None else found.span
+
+
+def _read(text: bytes, depth: int) -> "_Json | None":
+    for span in _spans(text):
+        cutter = _Json(text, span, (), depth)
+        try:
+            cutter.shrinker.shrink(2)  # checks all of it, and keeps the scan
+        except codec.UNREADABLE:
+            continue
+        return cutter
+    return None
+
+
+def _spans(text: bytes) -> Iterator[tuple[int, int]]:
+    """Where JSON may lie. Other text around it must be short, and must not be JSON itself."""
+    at_once = _OPENS_AS_JSON.match(text)
+    later = (found.end() for found in _OPENS_LATER.finditer(text, 0, min(_FRAME_BYTES, len(text) // 2)))
+    for start in [at_once.end()] if at_once else islice(later, 2):
+        closing, end = b"]" if text[start] == codec.ARRAY else b"}", len(text)
+        for _ in range(2):
+            end = text.rfind(closing, max(start, len(text) - _FRAME_BYTES), end)
+            if end < 0 or _MORE_JSON.match(text, end + 1):
+                break
+            if (end + 1 - start) * 2 >= len(text) or (at_once and not text[end + 1 :].strip()):
+                yield start, end + 1
+
+
+class _PlainJson:
+    is_document = False
+
+    def __init__(self, text: bytes, shrinker: Shrinker, keep: str) -> None:
+        self._text, self._shrinker, self._keep = text, shrinker, keep
+
+    def cut(self, budget: int) -> Preview:
+        room = min(_PLAIN_MAP_BYTES, budget // 3)
+        try:
+            shrunk = self._shrinker.shrink(budget - room)
+        except codec.UNREADABLE:  # it only looks like JSON
+            return PlainText(self._text, self._keep).cut(budget)
+        forms = [json_map.shown_forms(shrunk), json_map.cursor_forms(shrunk), json_map.shape_forms(shrunk)]
+        return _preview(self._text, self._shrinker, shrunk, _fitting(forms, room) if shrunk.cuts else "")
 
 
 class _Json:
     is_document = False
 
-    def __init__(self, text: bytes, document: bytes, keep: str, required: Collection[str]) -> None:
-        self._text, self._document, self._keep, self._required = text, document, keep, required
+    def __init__(self, text: bytes, span: tuple[int, int], required: Collection[str], depth: int) -> None:
+        """`depth` is the number of JSON strings that the text stands in."""
+        self.span = span
+        self.shrinker = KindShrinker(Raw(memoryview(text)[span[0] : span[1]]), required, self._read_string)
+        self._text, self._depth = text, depth
+        self._profiles: dict[Path, Profile | None] = {}
 
     def cut(self, budget: int) -> Preview:
-        map_bytes = min(_MAP_BYTES, budget // 3)
-        try:
-            shrunk = shrink(self._document, budget - map_bytes, self._required)
-        except codec.UNREADABLE:  # it only looks like JSON
-            return PlainText(self._text, self._keep).cut(budget)
-        suits_jq = not shrunk.too_deep and jq_can_read(self._document)
-        resume = (suits_jq and by_jq(shrunk.cuts)) or {"offset": 0}
-        return Preview(
-            shrunk.json,
-            len(self._text) - len(shrunk.json),
-            resume,
-            _map(shrunk, map_bytes) if shrunk.cuts else "",
-            beside(resume, shrunk.cuts),
-            [Excerpt(cut.prefix, cut.lost_bytes) for cut in shrunk.cuts if cut.prefix],
-            is_whole=not shrunk.cuts,
+        before, after = self._frame(budget)
+        room = budget - len(before) - len(after)
+        # What the map takes is known only once the cuts are, so the first try leaves it little.
+        json_room = room - min(_PLAIN_MAP_BYTES, room // 4)
+        for _ in range(_MOST_TRIES):
+            shrunk = self.shrinker.shrink(json_room)
+            told = self._map(shrunk, min(budget // 2, room * 2 // 3))
+            over = len(shrunk.json) + len(told.encode()) - room
+            if over <= 0:
+                break
+            json_room = max(room // 3, min(json_room, len(shrunk.json) + self._inner_map_bytes) - over - 8)
+        else:
+            told = self._map(shrunk, room - len(shrunk.json))
+        cuts = self._by_worth(shrunk.cuts)
+        preview = _preview(self._text, self.shrinker, shrunk._replace(cuts=cuts), told)
+        if cuts and _suits_jq(self._text, self.shrinker) and not json_map.is_scattered(cuts):
+            preview = self._with_inner_calls(preview, cuts)
+        shown = before + preview.text + after
+        is_whole = preview.is_whole and (before, after) == self._frame(len(self._text) * 8)
+        return replace(preview, text=shown, cut_bytes=max(0, len(self._text) - len(shown)), is_whole=is_whole)
+
+    @property
+    def _inner_map_bytes(self) -> int:
+        return sum(len(preview.map.encode()) for preview in self.shrinker.previews.values())
+
+    def _frame(self, budget: int) -> tuple[bytes, bytes]:
+        """The text around the JSON, or marks in its place."""
+        before, after = self._text[: self.span[0]], self._text[self.span[1] :]
+        if not before.removeprefix(b"\xef\xbb\xbf").strip() and not after.strip():
+            return b"", b""
+        before, after = (
+            side if len(side) <= max(budget // 8, 28) else mark(len(side)) for side in (before, after)
         )
+        return before, after
+
+    def _read_string(self, text: bytes) -> Cutter:
+        if self._depth >= _MOST_STRINGS_DEEP:
+            return PlainText(text, "head")
+        return _read(text, self._depth + 1) or kinds.cutter_for(text, "auto")
+
+    def _with_inner_calls(self, preview: Preview, cuts: list[Cut]) -> Preview:
+        """Where a largest cut is a string that was cut by its kind, the call is that kind's."""
+        first, also = self._inner_calls(cuts[0])
+        second = self._inner_calls(cuts[1])[0] if len(cuts) > 1 else None
+        return replace(preview, resume=first or preview.resume, also=second or preview.also or also)
+
+    def _inner_calls(self, cut: Cut) -> tuple[Resume | None, Resume | None]:
+        inner = self.shrinker.previews.get(cut.path) if cut.unit == "bytes" else None
+        if inner is None:
+            return None, None
+        place, cutter = jq_path(cut.path), self.shrinker.cutters[cut.path][1]
+        is_json = isinstance(cutter, _Json) and cutter.span[0] == 0 and cutter._frame(0) == (b"", b"")
+
+        def within(call: Resume) -> Resume | None:
+            if is_json and "jq" in call and "part" not in call:
+                call = {"jq": f"{place}|fromjson|{call['jq']}"}
+            elif cut.path:
+                further = read_jq_path(str(call.get("part", "."))) or ()
+                call = {"part": None, **call} | {"part": jq_path(cut.path + further)}
+            else:  # a `part` names no string at the root
+                return None
+            return call if len(codec.dumps(call)) <= json_map.MAX_PROGRAM_BYTES else None
+
+        return within(inner.resume), inner.also and within(inner.also)
+
+    def _map(self, shrunk: Shrunk, room: int) -> str:
+        cuts, previews = self._by_worth(shrunk.cuts), self.shrinker.previews
+        if not cuts:
+            return ""
+        shrunk = shrunk._replace(cuts=cuts)
+        told = _fitting([json_map.shown_forms(shrunk), json_map.cursor_forms(shrunk)], room)
+        bare = told
+        for cut in cuts[:_MOST_MAPS]:
+            if cut.path in previews and (inner := previews[cut.path].map):
+                told = _with_lines(told, f"In {abridge(jq_path(cut.path), 48)}: {inner}", room)
+        if cuts[0].path in self.shrinker.trees:
+            names = b", ".join(self.shrinker.names_of_items(cuts[0].path)[cuts[0].kept :]).decode()
+            return _with_lines(told, f"The items left out, by their first field: {names}", room)
+        # Only what holds a good part of the text is worth a map of its own.
+        large = [cut for cut in cuts[:_MOST_MAPS] if cut.lost_bytes * 12 > len(self._text)]
+        profiled = [(cut.path, profile) for cut in large if (profile := self._profile(cut)) is not None]
+        for done, (path, profile) in enumerate(profiled):
+            share = (room - len(told.encode())) // (len(profiled) - done) - 1
+            told = _with_lines(told, self._records_map(path, profile, share), room)
+        if told == bare:
+            return _fitting([[told], json_map.shape_forms(shrunk)], min(room, len(told) + _PLAIN_MAP_BYTES))
+        return told
+
+    def _by_worth(self, cuts: list[Cut]) -> list[Cut]:
+        """The top level of a tree comes first, and base64 last."""
+        trees = self.shrinker.trees
+        top = min(trees, key=lambda path: (len(path), str(path)), default=None)
+        return sorted(cuts, key=lambda cut: (cut.path != top, cut.path in self.shrinker.base64))
+
+    def _profile(self, cut: Cut) -> Profile | None:
+        if cut.unit != "bytes" and cut.path not in self._profiles:
+            container = self.shrinker.container_at(cut.path)
+            is_flat = container.count >= _LEAST_RECORDS and cut.path not in self.shrinker.trees
+            has_records = is_flat and (container.is_list or holds_records(container))
+            self._profiles[cut.path] = _profile(container) if has_records else None
+        return self._profiles.get(cut.path)
+
+    def _records_map(self, path: Path, profile: Profile, room: int) -> str:
+        container = self.shrinker.container_at(path)
+
+        def find(index: int, most: int) -> tuple[str, bytes, bool]:
+            step, value = container.entry(index)
+            shrunk = shrink(value, most)
+            return abridge(jq_path((*path, step)), 90), shrunk.json, not shrunk.cuts
+
+        part = f" What follows is of the first {profile.count} only." * (profile.count < container.count)
+        holder = abridge(jq_path(path), 48) if path else "It"
+        return profile.map(f"{holder} has {container.count} records.{part}", find, room)
 
 
-def _map(shrunk: Shrunk, room: int) -> str:
-    sentences = [
-        [f"Shown: {describe_cuts(shrunk.cuts, most)}." for most in (3, 1)],
-        [f"Shape: {sketch}" for sketch in sketches(shrunk)],
+def _profile(container: Container) -> Profile | None:
+    """Of all the records, but of the first only where they are bare values, or one is too large to decode."""
+    profile = Profile()
+    for run in container.runs():
+        if len(run) > _MOST_RUN_BYTES:
+            break
+        try:
+            decoded = codec.loads(run)
+        except codec.UNREADABLE:  # a number past a double's range
+            break
+        records = decoded if container.is_list else list(decoded.values())
+        profile.add(records)
+        if profile.count >= _MOST_SCALARS and len(run) < 8 * len(records):
+            break
+    return profile if profile.count >= _LEAST_RECORDS else None
+
+
+def _suits_jq(text: bytes, shrinker: Shrinker) -> bool:
+    return not shrinker.too_deep and len(text) <= _MOST_JQ_BYTES
+
+
+def _preview(text: bytes, shrinker: Shrinker, shrunk: Shrunk, told: str) -> Preview:
+    cuts = shrunk.cuts
+    resume = json_map.next_call(cuts) if _suits_jq(text, shrinker) else None
+    also = None
+    if resume and len(cuts) > 1 and not json_map.is_scattered(cuts):
+        second = cuts[1]
+        # An item that is shown in part is what the first call is for.
+        also = json_map.next_call([second._replace(resume=second.kept) if second.unit == "items" else second])
+    inner = [
+        Excerpt(cut.shown, cut.lost_bytes) for cut in cuts if cut.kept and (cut.path or cut.unit == "bytes")
     ]
+    return Preview(
+        shrunk.json,
+        len(text) - len(shrunk.json),
+        resume or {"offset": 0},
+        told,
+        also,
+        inner,
+        is_whole=not cuts,
+    )
+
+
+def _fitting(sentences: Iterable[Iterable[str]], room: int) -> str:
+    """Each sentence in the first of its forms that fits."""
     text = ""
     for forms in sentences:
-        longer = (f"{text} {form}".lstrip() for form in forms)
+        longer = (f"{text} {form}".strip() for form in forms)
         text = next((candidate for candidate in longer if len(candidate.encode()) <= room), text)
+    return text
+
+
+def _with_lines(text: str, more: str, room: int) -> str:
+    """The text with as many of the lines of `more` as fit, and the first entries of the next."""
+    for line in filter(None, more.split("\n")):
+        longer = f"{text}\n{line}".lstrip("\n")
+        if len(encoded := longer.encode()) > room:
+            end = max(
+                encoded.rfind(between, len(text.encode()), max(0, room - 8)) for between in (b", ", b"; ")
+            )
+            return f"{encoded[:end].decode()} and more" if end > 0 else text
+        text = longer
     return text

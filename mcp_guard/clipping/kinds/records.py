@@ -1,5 +1,105 @@
-from mcp_guard.clipping.kinds.preview import Cutter
+"""Records that are not one JSON value: the header and the first whole records, and a map of them all."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+from mcp_guard.clipping.kinds.lines import Selection
+from mcp_guard.clipping.kinds.preview import Cutter, Preview, Resume
+from mcp_guard.clipping.kinds.records_formats import JsonValues, PythonRepr, Records
+from mcp_guard.clipping.kinds.records_map import Profile
+from mcp_guard.clipping.kinds.table_formats import MarkdownTable, Table
+from mcp_guard.clipping.shrink import shrink
+from mcp_guard.wire import codec
+from mcp_guard.wire.text import mark, utf8_floor
+
+_LEAST_RECORDS = 2
+_MOST_REPR_BYTES = 60_000_000
+"""What jq's process converts well within its time."""
+_LINE_BREAKS = re.compile(rb"\r?\n *")
 
 
 def read(text: bytes) -> Cutter | None:
+    for records in likely_formats(text):
+        with suppress(*codec.UNREADABLE):
+            cutter = _RecordCutter(records)
+            if cutter.profile.count >= _LEAST_RECORDS:
+                return cutter
     return None
+
+
+def likely_formats(text: bytes) -> Iterator[Records]:
+    """Each format that the text opens in. Only reading all of it tells."""
+    return filter(None, (each.find(text) for each in (JsonValues, PythonRepr, MarkdownTable, Table)))
+
+
+class _RecordCutter:
+    is_document = False
+
+    def __init__(self, records: Records) -> None:
+        self._records, self._text = records, records.text
+        self._found: dict[int, tuple[int, int, int]] = {}
+        self._read()
+        if not records.is_settled:
+            self._read()
+
+    def _read(self) -> None:
+        self.profile = Profile()
+        self._firsts: list[int] = []
+        self._runs: list[tuple[int, int]] = []
+        for run in self._records.runs():
+            self._firsts.append(self.profile.count)
+            self._runs.append((run.start, run.end))
+            if isinstance(run.records, dict):
+                self.profile.add_columns(run.records, run.size)
+            else:
+                self.profile.add(run.records)
+
+    def cut(self, budget: int) -> Preview:
+        records, text = self._records, self._text
+        count = f"{self.profile.count} {records.unit}"
+        openings = (f"{records.name}: {count} (jq reads it as {records.in_jq}).", f"{count}.")
+        told = next(filter(None, (self.profile.map(each, self._find, budget // 2) for each in openings)), "")
+        selection = Selection(text, budget - len(told.encode()))
+        if len(text) - records.end <= selection.room // 8:
+            selection.take(records.end, len(text))
+        shown = end = 0
+        room = selection.room
+        for _, record_end in chain.from_iterable(records.spans(*run) for run in self._runs):
+            line_end = record_end + text.startswith(b"\r", record_end)
+            line_end += text.startswith(b"\n", line_end)
+            if line_end > room:
+                break
+            shown, end = shown + 1, line_end
+        if end < room // 3:  # a record too large to show whole would leave next to nothing
+            selection.take_prefix(room)
+        else:
+            selection.take(0, end)
+        return selection.preview(self._resume(shown, end), told)
+
+    def _resume(self, shown: int, end: int) -> Resume:
+        if isinstance(self._records, PythonRepr):
+            return {"jq": f".[{shown}:]"} if len(self._text) <= _MOST_REPR_BYTES else {"offset": end}
+        at_line = end < len(self._text) and (end == 0 or self._text[end - 1] == ord("\n"))
+        return {"line": self._text.count(b"\n", 0, end) + 1} if at_line else {"offset": end}
+
+    def _find(self, index: int, most: int) -> tuple[str, bytes, bool]:
+        records, text = self._records, self._text
+        if index not in self._found:
+            number = bisect_right(self._firsts, index) - 1
+            start, end = next(islice(records.spans(*self._runs[number]), index - self._firsts[number], None))
+            self._found[index] = start, end, text.count(b"\n", 0, start) + 1
+        start, end, line = self._found[index]
+        if isinstance(records, JsonValues):
+            shrunk = shrink(text[start:end], most)
+            return f"line {line}", shrunk.json, not shrunk.cuts
+        # On one line, so that no part of it can pass for our own words.
+        is_repr = isinstance(records, PythonRepr)
+        record = _LINE_BREAKS.sub(b" " if is_repr else rb"\\n", text[start:end].rstrip(b"\r"))
+        place = f".[{index}]" if is_repr else f"line {line}"
+        if len(record) <= most:
+            return place, record, True
+        kept = utf8_floor(record, most - len(mark(len(record))))
+        return place, record[:kept] + mark(len(record) - kept), False

@@ -1,0 +1,302 @@
+"""What the fields of many records hold, and which records are odd.
+
+Records come in runs, and each run is taken a column at a time, so that native code does the looping.
+What is kept does not grow with the number of records.
+"""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, compress, islice, repeat, zip_longest
+from operator import eq, itemgetter
+from typing import Any, NamedTuple
+
+from mcp_guard.wire import codec
+from mcp_guard.wire.text import abridge, key_name
+
+MISSING: Any = ...
+"""Stands in a column for a record that lacks the field."""
+
+Place = Callable[[int], int]
+"""From an index in a column to the index of its record."""
+
+_KINDS = {
+    str: "str",
+    int: "num",
+    float: "num",
+    bool: "bool",
+    type(None): "null",
+    dict: "object",
+    list: "list",
+    type(MISSING): "missing",
+}
+_MOST_VALUES = 48
+_LISTED_VALUES = 12
+_MOST_FIELDS = 400
+_LATE_KEYS = 40
+"""An object that gains more keys than this after its first is a map of data, and has no fields."""
+_MOST_DEPTH = 7
+_PLACES = 5
+_RARE = 20
+"""One in this many is rare."""
+_FAR = 3
+"""A number is far from the rest at this many times their spread."""
+
+
+class Oddity(NamedTuple):
+    weight: float
+    """About how many records are as odd. The lowest is the oddest."""
+    reason: str
+    places: list[int]
+
+
+class Room:
+    """How many more fields may be followed."""
+
+    fields = _MOST_FIELDS
+
+
+class _Tally:
+    """The values of one type in one field."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.places: list[int] = []
+        self.values: Counter[Any] | None = Counter()
+        """None once there are many."""
+        self.value_places: dict[Any, list[int]] = {}
+
+    def add(self, column: Sequence[Any], place: Place, *, has_values: bool) -> None:
+        self.count += len(column)
+        self.places += map(place, range(min(len(column), _PLACES - len(self.places))))
+        if self.values is None or not has_values:
+            self.values = None
+            return
+        is_constant = column[0] == column[-1] and column.count(column[0]) == len(column)
+        counts = {column[0]: len(column)} if is_constant else Counter(column)
+        self.values.update(counts)
+        if len(self.values) > _MOST_VALUES:
+            self.values, self.value_places = None, {}
+            return
+        for value, count in counts.items():
+            places, at = self.value_places.setdefault(value, []), -1
+            for _ in range(min(count, _PLACES - len(places))):
+                places.append(place(at := column.index(value, at + 1)))
+
+
+class Field:
+    def __init__(self, name: str, depth: int, room: Room) -> None:
+        self.name, self.depth, self._room = name, depth, room
+        self._tallies: dict[str, _Tally] = {}
+        self._children: dict[str | int | None, Field] = {}
+        """By key, by position in a row, or under None for the items of lists."""
+        self._most_keys = 0
+        self._is_map = False
+        self._are_rows: bool | None = None if depth == 0 else False
+        self.has_more = False
+        """Whether some of its fields are not followed."""
+        self._lowest: list[tuple[float, int]] = []
+        self._highest: list[tuple[float, int]] = []
+
+    def add(self, column: Sequence[Any], place: Place, only_type: type | None = None) -> None:
+        types = {only_type} if only_type else set(map(type, column))
+        kinds = {_KINDS[each] for each in types}
+        if len(kinds) == 1:
+            self._add_kind(kinds.pop(), column, place)
+            return
+        of_each = list(map(_KINDS.__getitem__, map(type, column)))
+        for kind in sorted(kinds):
+            mask = list(map(eq, of_each, repeat(kind)))
+            self._add_kind(kind, list(compress(column, mask)), _among(mask, place))
+
+    def add_columns(
+        self, columns: Mapping[Any, tuple[Sequence[Any], type | None]], count: int, place: Place
+    ) -> None:
+        """Add objects that come as columns already, each with its one type if that is known."""
+        self._tally("object").add(range(count), place, has_values=False)
+        for step, (column, only_type) in columns.items():
+            if (child := self._child(step)) is not None:
+                child.add(column, place, only_type)
+
+    def walk(self) -> Iterator["Field"]:
+        yield self
+        for child in self._children.values():
+            yield from child.walk()
+
+    def describe(self, records: int, *, briefly: bool) -> str:
+        """Empty where its own fields say it all."""
+        tallies = sorted(self._tallies.items(), key=lambda entry: -entry[1].count)
+        present = [(kind, tally) for kind, tally in tallies if kind != "missing"]
+        if (
+            self._children
+            and len(present) == 1
+            and (present[0][1].count == records or self.name.endswith("]"))
+        ):
+            return ""
+        return ", ".join(self._describe(kind, tally, records, briefly) for kind, tally in present)
+
+    @property
+    def varies(self) -> bool:
+        """Whether it has counts or a range to tell."""
+        few = (1 < len(tally.values or ()) <= _LISTED_VALUES for tally in self._tallies.values())
+        return (
+            any(few) or len(self._tallies) > 1 or bool(self._lowest and self._lowest[0] != self._highest[0])
+        )
+
+    def oddities(self) -> Iterator[Oddity]:
+        name = f"{self.name} " if self.name else ""
+        total = self._present
+        for kind, tally in self._tallies.items():
+            if kind != "missing" and tally.count * _RARE <= total:
+                yield Oddity(tally.count, f"{name}is {kind}", tally.places)
+            values = tally.values or Counter()
+            for value, count in values.items():
+                if count * len(values) * _RARE <= 2 * tally.count:
+                    yield Oddity(count * len(values) / 2, f"{name}{_label(value)}", tally.value_places[value])
+        yield from self._far_numbers(name)
+        holders = sum(self._tallies[kind].count for kind in ("object", "list") if kind in self._tallies)
+        for step, child in self._children.items():
+            tallies = child._tallies
+            if step is not None and child._present * _RARE <= holders:
+                places = sorted(at for kind in tallies if kind != "missing" for at in tallies[kind].places)
+                yield Oddity(child._present, f"has {child.name}", places)
+            elif "missing" in tallies and (holders - child._present) * _RARE <= holders:
+                yield Oddity(holders - child._present, f"no {child.name}", tallies["missing"].places)
+
+    @property
+    def _present(self) -> int:
+        return sum(tally.count for kind, tally in self._tallies.items() if kind != "missing")
+
+    def _tally(self, kind: str) -> _Tally:
+        return self._tallies.get(kind) or self._tallies.setdefault(kind, _Tally())
+
+    def _add_kind(self, kind: str, column: Sequence[Any], place: Place) -> None:
+        self._tally(kind).add(column, place, has_values=kind in ("str", "num", "bool"))
+        if kind == "num":
+            self._add_numbers(column, place)
+        elif kind == "object" and self.depth < _MOST_DEPTH and not self._is_map:
+            self._add_objects(column, place)
+        elif kind == "list" and self.depth < _MOST_DEPTH:
+            self._add_lists(column, place)
+
+    def _add_numbers(self, column: Sequence[float], place: Place) -> None:
+        """Keep the few lowest and highest. Most runs have none of them, or are in order already."""
+        is_full = len(self._lowest) > _PLACES
+        rises = is_full and column[-1] > self._highest[-1][0]
+        if (
+            is_full
+            and not rises
+            and max(column) <= self._highest[-1][0]
+            and min(column) >= self._lowest[-1][0]
+        ):
+            return
+        ordered = sorted(column)
+        for kept, sign in ((self._lowest, 1), (self._highest, -1)):
+            ends = ordered[: _PLACES + 1] if sign > 0 else ordered[: -_PLACES - 2 : -1]
+            if not is_full or ends[0] * sign < kept[-1][0] * sign:
+                # Only a number that stands apart can turn out to be odd, so only its place is looked up.
+                spread = ordered[-1 - len(ordered) // 4] - ordered[len(ordered) // 4]
+                middle = ordered[len(ordered) // 2]
+                at = -1
+                for rank, value in enumerate(ends):
+                    if len(ordered) < 4 * _RARE or abs(value - middle) > _FAR * spread:
+                        at = column.index(value, at + 1 if rank and value == ends[rank - 1] else 0)
+                    kept.append((value, place(at) if at >= 0 and column[at] == value else -1))
+                kept.sort(key=itemgetter(0), reverse=sign < 0)
+                del kept[_PLACES + 1 :]
+
+    def _far_numbers(self, name: str) -> Iterator[Oddity]:
+        if "num" not in self._tallies or self._tallies["num"].count < _RARE:
+            return
+        low, high = self._lowest[-1][0], self._highest[-1][0]
+        for value, at in (*self._highest, *self._lowest):
+            if at >= 0 and max(value - high, low - value) > _FAR * (high - low) > 0:
+                yield Oddity(1.5, f"{name}{_label(value)}", [at])
+
+    def _add_objects(self, column: Sequence[dict[str, Any]], place: Place) -> None:
+        self._most_keys = self._most_keys or len(column[0]) + _LATE_KEYS
+        columns = _alike_columns(column)
+        if columns is None:
+            keys = dict.fromkeys(chain((key for key in self._children if isinstance(key, str)), *column))
+            if len(keys) > self._most_keys and self.depth:
+                self._is_map, self._children = True, {}
+                return
+            self.has_more |= len(keys) > self._most_keys
+            columns = (
+                (key, list(map(dict.get, column, repeat(key), repeat(MISSING))))
+                for key in islice(keys, min(self._most_keys, _MOST_FIELDS + 1))
+            )
+        for key, values in columns:
+            if (child := self._child(key)) is not None:
+                child.add(values, place)
+
+    def _add_lists(self, column: Sequence[list[Any]], place: Place) -> None:
+        if self._are_rows is None:
+            [(width, count)] = Counter(map(len, column)).most_common(1)
+            self._are_rows = 1 < width <= _LATE_KEYS and count * 2 > len(column)
+        if self._are_rows:
+            self.has_more |= max(map(len, column)) > _LATE_KEYS
+            for position, values in enumerate(islice(zip_longest(*column, fillvalue=MISSING), _LATE_KEYS)):
+                if (child := self._child(position)) is not None:
+                    child.add(values, place)
+        elif (items := list(chain.from_iterable(column))) and (child := self._child(None)) is not None:
+            ends: list[int] = []
+
+            def holder(index: int) -> int:
+                ends.extend(() if ends else accumulate(map(len, column)))
+                return place(bisect_right(ends, index))
+
+            child.add(items, holder)
+
+    def _child(self, step: str | int | None) -> "Field | None":
+        if step not in self._children:
+            if not self._room.fields:
+                self.has_more = True
+                return None
+            self._room.fields -= 1
+            if isinstance(step, str):
+                name = f"{self.name}.{key_name(abridge(step, 48))}".removeprefix(".")
+            else:
+                name = f"{self.name}[{'' if step is None else step}]"
+            self._children[step] = Field(name, self.depth + 1, self._room)
+        return self._children[step]
+
+    def _describe(self, kind: str, tally: _Tally, records: int, briefly: bool) -> str:
+        values = tally.values or Counter()
+        repeats = 2 * len(values) <= tally.count or tally.count * _RARE <= records
+        if repeats and briefly < len(values) <= _LISTED_VALUES:
+            return ", ".join(f"{_label(value)} ({count})" for value, count in values.most_common())
+        if kind == "num":
+            kind = f"num {_label(self._lowest[0][0])} to {_label(self._highest[0][0])}"
+        elif repeats and len(values) > 1:
+            kind = f"{kind} of {len(values)} values"
+        return kind if tally.count == records else f"{kind} ({tally.count})"
+
+
+def _alike_columns(objects: Sequence[dict[str, Any]]) -> Iterator[tuple[str, list[Any]]] | None:
+    """None unless all have the same keys."""
+    keys = objects[0]
+    if sum(map(len, objects)) != len(keys) * len(objects):
+        return None
+    try:
+        return iter([(key, list(map(itemgetter(key), objects))) for key in keys])
+    except KeyError:
+        return None
+
+
+def _among(mask: list[bool], place: Place) -> Place:
+    """The places of those values of a column that the mask keeps."""
+    indexes: list[int] = []
+
+    def kept(index: int) -> int:
+        indexes.extend(() if indexes else compress(range(len(mask)), mask))
+        return place(indexes[index])
+
+    return kept
+
+
+def _label(value: object) -> str:
+    """As JSON, so that no value can pass for our own words."""
+    if isinstance(value, str):
+        return codec.dumps(abridge(value, 40)).decode()
+    return abridge(codec.dumps(value).decode(), 40)

@@ -1,0 +1,135 @@
+"""The map of many records: what each field holds, then the odd records, whole and with their place."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import compress, repeat
+from typing import Any
+
+from mcp_guard.clipping.kinds.records_fields import MISSING, Field, Oddity, Room
+from mcp_guard.clipping.kinds.records_formats import Columns
+from mcp_guard.wire.text import abridge_bytes
+
+Find = Callable[[int, int], tuple[str, bytes, bool]]
+"""From a record's index and the room for it: its place in words, its text, and whether that is all of it."""
+
+_MOST_ODD = 8
+_FEW_RECORDS = 10
+_MOST_BYTES = 6000
+"""A longer map is not read."""
+_LEAST_RECORD_BYTES = 96
+_LEVEL_FIELDS = frozenset({"level", "levelname", "loglevel", "log.level", "lvl", "severity", "@l"})
+_MESSAGE_FIELDS = frozenset({"msg", "message", "log", "event", "error", "err", "@m"})
+_ERROR_LEVEL = re.compile(r"(?i)err|fatal|crit|panic|severe|emerg|alert|[56]0$")
+_ERROR_WORDS = ("ERROR", "FATAL", "CRITICAL", "Traceback (", "panic:")
+_ERROR_MESSAGE = re.compile("|".join(map(re.escape, _ERROR_WORDS)))
+_MOST_ERRORS = 5000
+_DIGITS = re.compile(r"\w*\d\w*")
+
+
+class Profile:
+    """Takes the records a run at a time, in order."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._root = Field("", 0, Room())
+        self._errors: Counter[str] = Counter()
+        """The error records of a log, by their message less its numbers."""
+        self._first_errors: dict[str, int] = {}
+
+    def add(self, records: Sequence[Any]) -> None:
+        if not records:
+            return
+        self._root.add(records, self.count.__add__)
+        names = _log_fields(records[0]) if isinstance(records[0], dict) else ()
+        if names and set(map(type, records)) == {dict}:
+            self._add_errors({name: list(map(dict.get, records, repeat(name))) for name in names})
+        self.count += len(records)
+
+    def add_columns(self, columns: Columns, count: int) -> None:
+        if count:
+            self._root.add_columns(columns, count, self.count.__add__)
+            self._add_errors({name: columns[name][0] for name in _log_fields(columns)})
+            self.count += count
+
+    def map(self, opening: str, find: Find, room: int) -> str:
+        """At most `room` bytes, of which the first line is `opening`."""
+        room = min(room, _MOST_BYTES) - len(opening.encode())
+        if room < 0:
+            return ""
+        # The oddest record comes before the lesser fields, and those before the other odd records.
+        oddest = sum(len(line.encode()) + 1 for line in self._odd_lines(find, room * 2 // 3, 1))
+        fields = self._fields_line(room - oddest - 1)
+        odd = self._odd_lines(find, room - len(fields.encode()) - bool(fields), _MOST_ODD)
+        return "\n".join(filter(None, [opening, fields, *odd]))
+
+    def _add_errors(self, columns: dict[str, Sequence[Any]]) -> None:
+        if self._errors.total() >= _MOST_ERRORS:
+            return
+        hits: set[int] = set()
+        for name, column in columns.items():
+            is_level = name.lower() in _LEVEL_FIELDS
+            texts = column if set(map(type, column)) == {str} else [_text(value) for value in column]
+            if is_level:
+                levels = set(filter(_ERROR_LEVEL.match, set(texts)))
+                hits.update(compress(range(len(texts)), map(levels.__contains__, texts)) if levels else ())
+            elif any(map("".join(texts).__contains__, _ERROR_WORDS)):
+                hits.update(compress(range(len(texts)), map(_ERROR_MESSAGE.search, texts)))
+        for index in sorted(hits):
+            pattern = _DIGITS.sub("", " ".join(_text(column[index])[:80] for column in columns.values()))
+            self._errors[pattern] += 1
+            self._first_errors.setdefault(pattern, self.count + index)
+
+    @cached_property
+    def _odd(self) -> list[tuple[int, list[str]]]:
+        """The odd records with their reasons. Each reason gets one record before any gets a second."""
+        errors = sorted(self._errors, key=self._errors.__getitem__)[: _MOST_ODD - 2]
+        oddities = [Oddity(0, "an error", [self._first_errors[pattern]]) for pattern in errors]
+        found = sorted(odd for field in self._root.walk() for odd in field.oddities())
+        oddities += (odd for odd in found if odd.weight <= max(_FEW_RECORDS, self.count / 100))
+        turns = [(turn, rank, at) for rank, odd in enumerate(oddities) for turn, at in enumerate(odd.places)]
+        chosen = list(dict.fromkeys(at for _, _, at in sorted(turns)))[:_MOST_ODD]
+        return [
+            (at, list(dict.fromkeys(odd.reason for odd in oddities if at in odd.places))) for at in chosen
+        ]
+
+    def _odd_lines(self, find: Find, room: int, most: int) -> Iterator[str]:
+        for rank, (index, reasons) in enumerate(self._odd[:most]):
+            why = abridge_bytes("; ".join(reasons[:3]), 160)
+            place, text, is_whole = find(index, max(_LEAST_RECORD_BYTES, room - len(why.encode()) - 96))
+            forms = [f"Odd, at {place} ({why})."]
+            if is_whole or not rank:
+                forms.insert(0, f"Odd, at {place} ({why}){'' if is_whole else ', in part'}: {text.decode()}")
+            line = next((form for form in forms if len(form.encode()) < room), None)
+            if line is None:
+                return
+            room -= len(line.encode()) + 1
+            yield line
+
+    def _fields_line(self, room: int) -> str:
+        fields = list(self._root.walk())
+        has_more = any(field.has_more for field in fields)
+        for briefly in (False, True):
+            told = {field: field.describe(self.count, briefly=briefly) for field in fields}
+            entries = {field: f"{field.name or 'each'}: {text}" for field, text in told.items() if text}
+            line = f"Fields: {'; '.join(entries.values())}{'; and more' * has_more}."
+            if len(line.encode()) <= room:
+                return line if entries else ""
+        room -= len("Fields: and more.")
+        kept = set()
+        for field in sorted(entries, key=lambda field: (not field.varies, field.depth)):
+            if (size := len(entries[field].encode()) + 2) <= room:
+                kept.add(field)
+                room -= size
+        return f"Fields: {''.join(f'{entries[f]}; ' for f in entries if f in kept)}and more." if kept else ""
+
+
+def _log_fields(names: dict[Any, Any]) -> list[str]:
+    return [
+        name for name in names if str(name).lower() in _LEVEL_FIELDS or str(name).lower() in _MESSAGE_FIELDS
+    ]
+
+
+def _text(value: object) -> str:
+    return "" if value is None or value is MISSING or isinstance(value, dict | list) else str(value)
