@@ -1,5 +1,6 @@
 """The retrieval tool: its entry in tools/list, and the answer to one call."""
 
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -130,16 +131,12 @@ def _read_text(record: Record, query: Query) -> tuple[str, Page]:
 def _read_with_jq(record: Record, query: Query) -> tuple[str, Page]:
     from mcp_guard.retrieval.readers.jq_runner import NotJson, run_jq
 
-    refusals = []
     parts = [follow_path(record, query.part, query.path)] if query.path else parts_for_jq(record, query.part)
-    for source, part in parts:
-        try:
-            page = run_jq(part, query)
-        except NotJson as refusal:
-            refusals.append(refusal)
-        else:
-            return f"jq on {source}", page if page.total_bytes else page._replace(summary="no output")
-    raise refusals[0]
+    *likely, (last_source, last) = parts
+    for source, part in likely:
+        with suppress(NotJson):
+            return f"jq on {source}", run_jq(part, query, or_lines=False)
+    return f"jq on {last_source}", run_jq(last, query, or_lines=True)
 
 
 def _status(source: str, page: Page, query: Query) -> str:

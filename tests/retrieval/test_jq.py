@@ -56,7 +56,7 @@ def test_the_default_part_is_the_largest_block_that_is_json(shelf):
     ask = shelf.keep('{"from":1}', "prose " * 99, None, ' {"from":4, "more":0}', "[09:00] a log line [done]")
     assert ask(jq=".from").data == "4"
     assert ask(jq=".from", part=1).data == "1"
-    assert "not JSON" in ask(jq=".from", part=5).error
+    assert ask(jq=".[0]", part=5).data == '"[09:00] a log line [done]"'
 
 
 def test_without_a_json_block_the_default_part_is_structured(shelf):
@@ -70,19 +70,20 @@ def test_a_list_sent_a_block_an_item_is_read_whole_as_text(shelf):
 
 
 @pytest.mark.parametrize(
-    "text", ["plain words", "2027 was the year", '{"a":1}\n{"cut off', '{"a":1} trailer']
+    "text", ["plain words", "2027 was the year", '{"a":1}\n{"cut off', "[1] Done  make all"]
 )
-def test_text_that_is_not_json_is_refused(shelf, text):
-    refusal = shelf.keep(text)(jq=".a").error
-    assert refusal.startswith("This is not JSON or JSON Lines (")
-    assert f"line {len(text.splitlines())}, column" in refusal
-    assert 'Use "grep"' in refusal
+def test_other_text_is_a_list_of_lines(shelf, text):
+    ask = shelf.keep(text)
+    reply = ask(jq="map(.)")
+    assert json.loads(reply.data) == text.splitlines()
+    assert "read as a list of lines" in reply.status
+    assert f"line {len(text.splitlines())}, column" in ask(jq=".a").error
 
 
 def test_a_lone_surrogate_is_read_as_a_replacement_character(shelf):
     ask = shelf.keep(r'{"cut":"a\ud83d","whole":"\ud83d\ude00","id":12345678901234567890123}')
     assert ask(jq="[.[]]").data == '["a\ufffd","😀",12345678901234567890123]'
-    assert "not JSON" in shelf.keep(r'["\ud83d", oops]')(jq=".").error
+    assert "not JSON" in shelf.keep(r'["\ud83d", oops]')(jq=".a").error
 
 
 @pytest.mark.parametrize("program", ['1, ("no such row"|halt_error)', '"no such row"|halt_error(2)'])

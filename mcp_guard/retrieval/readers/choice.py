@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator
 from contextlib import suppress
 
+from mcp_guard.clipping.kinds.json_tree import find_json
 from mcp_guard.clipping.views import Span
 from mcp_guard.retrieval.errors import RetrievalError
 from mcp_guard.retrieval.readers.part import Part
@@ -39,19 +40,21 @@ def choose_part(record: Record, name: str | int | None) -> tuple[str, Part]:
 
 
 def parts_for_jq(record: Record, name: str | int | None) -> Iterator[tuple[str, Part]]:
-    """At least one part to try, best first. Only jq can tell if a block that looks like JSON is JSON."""
+    """At least one part to try, best first. Only reading a block tells whether it is JSON or a table."""
     if name is not None:
         yield choose_part(record, name)
         return
-    spans = record.spans()
+    spans = sorted(record.spans(), key=lambda span: span.start - span.end)
     likely = [span for span in spans if _looks_like_json(record.text, span)]
-    for span in sorted(likely, key=lambda span: span.start - span.end)[:_BLOCKS_TRIED]:
+    tried = likely[:_BLOCKS_TRIED]
+    if spans and spans[0] not in tried and (record.text_was_clipped or not record.structured.size):
+        tried.insert(0, spans[0])
+    if len(spans) == 1 and not likely and not record.structured.size:
+        tried = []  # it is all of the text
+    for span in tried:
         others = f' only ("part":"text" reads all {len(spans)})' if len(likely) == len(spans) > 1 else ""
         yield f"block {span.number}{others}", record.block(span)
-    if record.structured.size:
-        yield "structured", record.structured
-    elif not likely:
-        yield "text", record.text  # it may be one JSON string, or numbers
+    yield ("structured", record.structured) if record.structured.size else ("text", record.text)
 
 
 def follow_path(record: Record, name: str | int | None, path: Path) -> tuple[str, Part]:
@@ -60,7 +63,8 @@ def follow_path(record: Record, name: str | int | None, path: Path) -> tuple[str
         with suppress(*codec.UNREADABLE, LookupError):
             value = part.read(0, part.size)
             for step in path:
-                document = value.removeprefix(codecs.BOM_UTF8)
+                start, end = find_json(value) or (0, 0)
+                document = value[start:end]
                 found = (
                     codec.items(document)[step] if isinstance(step, int) else codec.members(document)[step]
                 )

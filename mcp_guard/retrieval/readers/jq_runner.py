@@ -8,8 +8,11 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import mcp_guard
 from mcp_guard.retrieval.errors import RetrievalError
@@ -30,18 +33,16 @@ _NEEDED_TO_START = ("SYSTEMROOT", "LD_LIBRARY_PATH")
 _INSTEAD = "Use a simpler program, or grep."
 
 
-class NotJson(RetrievalError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(
-            f'This is not JSON or JSON Lines ({cause}). Use "grep", "offset" or "line" in place of "jq".'
-        )
+class NotJson(Exception):
+    """The part is neither JSON nor records."""
 
 
-def run_jq(part: Part, query: Query) -> Page:
+def run_jq(part: Part, query: Query, *, or_lines: bool) -> Page:
+    """Text that is neither JSON nor records is a list of lines with `or_lines`, and else raises NotJson."""
     if not _workers.acquire(timeout=2 * TIME_LIMIT_SECONDS):
         raise RetrievalError("Too many jq programs are running. Try again in a few seconds.")
     try:
-        answer = json.loads(_ask_worker(part, query))
+        answer = json.loads(_ask_worker(part, query, or_lines))
     finally:
         _workers.release()
     if "page" in answer:
@@ -49,12 +50,13 @@ def run_jq(part: Part, query: Query) -> Page:
     raise RetrievalError(answer["refusal"]) if "refusal" in answer else NotJson(answer["not_json"])
 
 
-def _ask_worker(part: Part, query: Query) -> bytes:
+def _ask_worker(part: Part, query: Query, or_lines: bool) -> bytes:
     job = {
         "parent": os.getpid(),
         "memory_bytes": MEMORY_LIMIT_BYTES,
         "output_bytes": OUTPUT_LIMIT_BYTES,
         "seconds": TIME_LIMIT_SECONDS,
+        "or_lines": or_lines,
         **query._asdict(),
     }
     with _start_worker() as worker:
@@ -67,12 +69,14 @@ def _ask_worker(part: Part, query: Query) -> bytes:
 
         timer = threading.Timer(TIME_LIMIT_SECONDS, end_it)
         timer.daemon = True
-        timer.start()
+        try:
+            timer.start()
+        except RuntimeError as error:  # no thread could be started
+            worker.kill()
+            raise _not_started(error) from None
         try:
             # The worker writes nothing until it has read everything, so this cannot deadlock.
-            with suppress(BrokenPipeError), worker.stdin:
-                worker.stdin.write(json.dumps(job).encode() + b"\n")
-                worker.stdin.writelines(part.pieces())
+            _feed(worker.stdin, chain([json.dumps(job).encode() + b"\n"], part.pieces()))
             answer = worker.stdout.read()
         finally:
             timer.cancel()
@@ -86,6 +90,19 @@ def _ask_worker(part: Part, query: Query) -> bytes:
     )
 
 
+def _feed(pipe: IO[bytes], pieces: Iterable[bytes]) -> None:
+    """A worker that has ended shows as a broken pipe, or on Windows as EINVAL. The store's errors pass."""
+    try:
+        for piece in pieces:
+            try:
+                pipe.write(piece)
+            except OSError:
+                return
+    finally:
+        with suppress(OSError):
+            pipe.close()
+
+
 def _start_worker() -> subprocess.Popen[bytes]:
     import_path = [*sys.path, str(Path(mcp_guard.__file__).parents[1])]
     try:
@@ -95,6 +112,11 @@ def _start_worker() -> subprocess.Popen[bytes]:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ},
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
     except OSError as error:
-        raise RetrievalError(f"jq could not be started ({error.strerror}). Use grep, or try again.") from None
+        raise _not_started(error.strerror) from None
+
+
+def _not_started(cause: object) -> RetrievalError:
+    return RetrievalError(f"jq could not be started ({cause}). Use grep, or try again.")

@@ -15,9 +15,11 @@ from typing import Any
 import jq
 
 from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval.readers.jq_input import Input, as_input, as_lines, plain_answer
 from mcp_guard.retrieval.readers.part import Part
-from mcp_guard.retrieval.readers.ranges import Page, find_start, read_range
+from mcp_guard.retrieval.readers.ranges import read_page
 from mcp_guard.system.processes import die_with_parent, limit_resources
+from mcp_guard.wire.mend import mend_valid_json
 
 _ERROR_CHARACTERS = 200
 _PLACE = re.compile(r" at <top-level>, line \d+(, column \d+)?:?$")
@@ -35,35 +37,39 @@ def main() -> None:
     die_with_parent(job["parent"])
     # The guard keeps the time. The limit on CPU time is for a worker that has lost its guard.
     limit_resources(job["memory_bytes"], math.ceil(job["seconds"]) + 1)
-    answer = _answer(job, sys.stdin.buffer.read().decode())
+    answer = _answer(job, sys.stdin.buffer.read())
     sys.stdout.buffer.write(json.dumps(answer).encode() + b"\n")
     sys.stdout.buffer.flush()
     os._exit(0)  # freeing a large document takes time, and serves nobody
 
 
-def _answer(job: dict[str, Any], document: str) -> dict[str, object]:
+def _answer(job: dict[str, Any], text: bytes) -> dict[str, object]:
+    given, hint = as_input(text), "To see the shape, try keys, or .[0] on a list."
+    if given is None:
+        # jq's own parser takes more: NaN, bare values in a row, and any depth.
+        mended = mend_valid_json(text)
+        if (fault := _parse_error(mended.decode())) is None:
+            given = Input(mended, is_one_value=False)
+        elif job["or_lines"]:
+            given, hint = as_lines(text), f"This is not JSON ({fault}), so it is read as a list of lines."
+        else:
+            return {"not_json": fault}
     try:
-        return {"page": _page(job, _run(job["jq"], document, job["output_bytes"]))}
+        output = plain_answer(job["jq"], given.json) if given.is_one_value else None
+        if output is None:
+            output = _run(job["jq"], given.json.decode(), job["output_bytes"])
+        page = read_page(
+            Part.of(output), job["offset"], job["line"], job["end_line"], job["limit"], whole_lines=True
+        )
     except RetrievalError as refusal:
         return {"refusal": str(refusal)}
     except ValueError as error:
-        # jq reads as it runs, so on a log that opens with a number, the program is the first to fail.
-        if (fault := _parse_error(document)) is None:
-            return {"refusal": f"jq failed: {_brief(error)}. To see the shape, try keys, or .[0] on a list."}
-    if "surrogate" in fault:  # valid JSON, which JavaScript writes when it cuts a string inside an emoji
-        from mcp_guard.wire.mend import mend_valid_json
-
-        if (mended := mend_valid_json(document.encode()).decode()) != document:
-            return _answer(job, mended)
-    return {"not_json": fault}
+        return {"refusal": f"jq failed: {_brief(error)}. {hint}"}
+    summary = page.summary if output else "no output"
+    return {"page": page._replace(summary=f"{given.reading}, {summary}" if given.reading else summary)}
 
 
-def _page(job: dict[str, Any], output: Part) -> Page:
-    start = find_start(output, job["offset"], job["line"])
-    return read_range(output, start, job["limit"], whole_lines=True)
-
-
-def _run(program: str, document: str, max_bytes: int) -> Part:
+def _run(program: str, document: str, max_bytes: int) -> bytes:
     try:
         compiled = _compile("", program)
     except ValueError as error:
@@ -84,7 +90,7 @@ def _run(program: str, document: str, max_bytes: int) -> Part:
         output.write(b"\n" + value.encode() if output.tell() else value.encode())
         if output.tell() > max_bytes:
             raise RetrievalError(f"The output of jq is over {max_bytes >> 20} MiB. Select less.")
-    return Part.of(output.getvalue())
+    return output.getvalue()
 
 
 def _compile(prelude: str, program: str) -> Any:

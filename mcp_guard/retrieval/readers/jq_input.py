@@ -1,0 +1,124 @@
+"""What jq is given for a text, and the programs that are answered without it.
+
+jq holds small values at some fifty times their size. A plain path or slice, which is what a notice
+suggests, is read from the text itself, and so works at any size that is stored.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from mcp_guard.clipping.json_runs import Container
+from mcp_guard.clipping.kinds.json_tree import find_json
+from mcp_guard.clipping.kinds.records_formats import MOST_RUN_BYTES, JsonValues, repr_as_json
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json
+from mcp_guard.wire.mend import mend_valid_json
+from mcp_guard.wire.text import read_jq_path
+
+_SLICE = re.compile(r"(.*)\[(\d{1,18}):(\d{0,18})\]")
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_REPR_OF_DICT = re.compile(rb"\s*(?:\{'|\[['(\[{])")
+
+
+class Input(NamedTuple):
+    json: bytes
+    is_one_value: bool = True
+    reading: str = ""
+    """How the text was read, where that is not as JSON."""
+
+
+def as_input(text: bytes) -> Input | None:
+    """By the readers of the preview. None for any other text."""
+    if (span := find_json(text)) is not None:
+        around = text[: span[0]].decode("utf-8-sig") + text[span[1] :].decode()
+        return Input(
+            _mended(text[span[0] : span[1]]), reading="read as the JSON in it" * bool(around.strip())
+        )
+    from mcp_guard.clipping.kinds.records import likely_formats
+
+    for records in likely_formats(text):
+        with suppress(*codec.UNREADABLE):
+            if isinstance(records, JsonValues):
+                return Input(records.as_json(), is_one_value=False)
+            return Input(records.as_json(), reading=f"read as {records.in_jq}")
+    if _REPR_OF_DICT.match(text):
+        with suppress(*codec.UNREADABLE):
+            return Input(codec.minify(repr_as_json(text.strip())), reading="read as JSON")
+    return None
+
+
+def as_lines(text: bytes) -> Input:
+    lines = text.decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n")
+    return Input(codec.dumps(lines.split("\n") if text else []), reading="read as a list of lines")
+
+
+def plain_answer(program: str, document: bytes) -> bytes | None:
+    """The output of a chain of paths and `fromjson` that may end in a slice or `length`.
+
+    None for any other program, and wherever jq would give null or an error.
+    """
+    *steps, last = (step.strip() for step in program.split("|"))
+    sliced = _SLICE.fullmatch(last)
+    ending = sliced[1] if sliced else last
+    if ending not in (["to_entries"] if sliced else ["length"]):
+        steps.append(ending)
+    value: Json = document
+    with suppress(LookupError, *codec.UNREADABLE):
+        for step in steps:
+            value = _follow(value, step)
+        kind = codec.kind(value)
+        if not sliced and ending == "length":
+            return b"%d" % Container(value).count if kind in (ARRAY, OBJECT) else None
+        start, end = (int(sliced[2]), int(sliced[3]) if sliced[3] else None) if sliced else (0, None)
+        if ending == "to_entries":
+            return b"[%b]" % b",".join(_runs(value, start, end, as_entries=True)) if kind == OBJECT else None
+        if kind == STRING:
+            return codec.dumps(codec.loads(value)[start:end])
+        if kind == ARRAY:
+            return b"[%b]" % b",".join(_runs(value, start, end))
+        return b"{%b}" % b",".join(_runs(value, 0, None)) if kind == OBJECT and not sliced else None
+    return None
+
+
+def _follow(value: Json, step: str) -> Json:
+    if step == "fromjson":
+        if codec.kind(value) != STRING:
+            raise LookupError(step)
+        return codec.minify(_mended(codec.unquote(value)))
+    if not step or (path := read_jq_path(step)) is None:
+        raise LookupError(step)
+    for key in path:
+        if codec.kind(value) != (ARRAY if isinstance(key, int) else OBJECT):
+            raise LookupError(step)
+        if isinstance(key, str):
+            value = Container(value, keep=[key]).strays[key]
+        elif 0 <= key < (container := Container(value)).count:
+            value = container.entry(key)[1]
+        else:
+            raise LookupError(step)
+    return value
+
+
+def _runs(value: Json, start: int, end: int | None, *, as_entries: bool = False) -> Iterator[bytes]:
+    """The items or members from `start` up to `end`, a run at a time and without brackets."""
+    container = Container(value)
+    end = container.count if end is None else min(end, container.count)
+    first = max(0, bisect_right(container.starts, start) - 1)
+    for at, run in zip(container.starts[first:], container.runs(first), strict=True):
+        if max(at, start) >= end:
+            return
+        if as_entries:
+            members = islice(codec.members(run).items(), max(0, start - at), end - at)
+            run = codec.dumps([{"key": key, "value": item} for key, item in members])
+        elif at < start or end < container.count:
+            run = codec.dumps(codec.items(run)[max(0, start - at) : end - at])
+        yield (codec.compact(run) if len(run) <= MOST_RUN_BYTES else codec.minify(run))[1:-1]
+
+
+def _mended(document: bytes) -> bytes:
+    """JavaScript writes a lone surrogate when it cuts a string inside an emoji, and parsers refuse it."""
+    return mend_valid_json(document) if _SURROGATE_ESCAPE.search(document) else document
