@@ -4,11 +4,13 @@
 set -eu
 
 PYTHON_SERVERS="mcp-server-git==2026.10.19 mcp-server-sqlite==2025.4.25"
+AGENT_LIBRARIES="anthropic==2.25.0 langchain==1.7.1 langchain-openai==1.8.11 openai==3.77.0 openai-agents==0.30.0
+    pydantic-ai-slim[openai]==2.85.0"
 NODE_MAJOR=22
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-tools=$root/.tools
-mkdir -p "$tools/bin"
+mkdir -p "$root/.tools/bin"
+tools=$(cd "$root/.tools" && pwd -P)
 PATH=$tools/bin:$PATH
 
 has() { command -v "$1" >/dev/null 2>&1; }
@@ -101,4 +103,16 @@ if [ "$(cat "$tools/servers/installed" 2>/dev/null)" != "$PYTHON_SERVERS" ]; the
     "$tools/servers/bin/pip" install --quiet --disable-pip-version-check $PYTHON_SERVERS
     link "$tools/servers/bin" mcp-server-git mcp-server-sqlite
     echo "$PYTHON_SERVERS" >"$tools/servers/installed"
+fi
+
+# The frameworks get the library's dependencies here, and the tests put its source on their path.
+wanted="$AGENT_LIBRARIES $(cksum <"$root/pyproject.toml")"
+if [ "$(cat "$tools/agents/installed" 2>/dev/null)" != "$wanted" ]; then
+    say "installing the agent frameworks"
+    "${PYTHON:-python3}" -m venv --clear --without-pip "$tools/agents"
+    "$root/.venv/bin/uv" pip install --quiet --compile-bytecode --python "$tools/agents" \
+        --requirements "$root/pyproject.toml" $AGENT_LIBRARIES
+    printf '#!/bin/sh\nexec "%s" "$@"\n' "$tools/agents/bin/python" >"$tools/bin/agents-python"
+    chmod +x "$tools/bin/agents-python"
+    echo "$wanted" >"$tools/agents/installed"
 fi
