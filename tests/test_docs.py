@@ -35,8 +35,12 @@ def test_the_notice_on_the_clipping_page_is_the_real_one():
     def blurred(notice):
         return re.sub(r'\d+|read_clipped_\w+ \{"id":"\w+"', "#", " ".join(notice.split()))
 
-    page = compact({"rows": [{"id": n, "name": "x" * 250} for n in range(2000)], "total": 2000})
-    notice = texts(clip({"content": [text(page)]}, of=tool(inputSchema={"properties": {"limit": {}}})))[-1]
+    rows = [{"id": n, "state": "failed" if n == 7310 else "done", "ms": 100 + n % 50} for n in range(9000)]
+    result, listing = (
+        {"content": [text(compact({"rows": rows, "total": 9000}))]},
+        tool(inputSchema={"properties": {"limit": {}}}),
+    )
+    notice = texts(clip(result, of=listing, preview_bytes=8192))[0]
     assert blurred(fenced(ROOT / "docs/clipping.md", "text")[0]) == blurred(notice)
 
 

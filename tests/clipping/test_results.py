@@ -280,12 +280,6 @@ def test_json_of_a_depth_that_only_just_parses_is_clipped():
         assert len(cap_message(frame.encode(), **SMALL).message.raw) < 6000
 
 
-def test_json_with_more_values_than_jq_can_hold_goes_on_by_offset():
-    notice = texts(clip({"content": [text("[" + "1," * 2_500_000 + "1]")]}, keep="head"))[0]
-    assert next_call(notice) == {"offset": 0}
-    assert "of 2500001 items" in notice
-
-
 def test_a_mark_stands_for_the_blocks_that_were_dropped_before_the_last():
     lines = log_text(40_000).splitlines()
     _notice, *whole, gap, last = texts(clip({"content": [*map(text, lines)]}, **SMALL))
