@@ -21,12 +21,7 @@ class _StderrHandler(logging.Handler):
         line = record.getMessage()
         if not line.isprintable():  # a tool's name is someone else's text
             line = line.encode("unicode_escape").decode()
-        try:
-            # A client that never reads our stderr must not stop the calls.
-            if not descriptors.would_block(sys.stderr.fileno()):
-                sys.stderr.write(f"mcp-guard: {line}\n")
-        except (OSError, ValueError):
-            pass
+        descriptors.write_stderr(f"mcp-guard: {line}\n")
 
 
 def run(main: Callable[[], Awaitable[T]]) -> T:

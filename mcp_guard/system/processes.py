@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import subprocess
@@ -15,60 +15,74 @@ if TYPE_CHECKING:
 _PR_SET_PDEATHSIG = 1
 
 if sys.platform == "win32":
+    from mcp_guard.system import windows
+
     STOP_SIGNALS: tuple[signal.Signals, ...] = ()  # its event loop has no signal handlers; Ctrl-C still works
 else:
     STOP_SIGNALS: tuple[signal.Signals, ...] = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def spawn(command: "Command", stderr: IO[bytes] | None = None) -> "subprocess.Popen[bytes]":
-    """Start a server at the head of its own process group. Call this on the main thread."""
+    """Start a server at the head of its own process group, or job. Call this on the main thread."""
     import subprocess
 
-    return subprocess.Popen(
-        command.argv,
+    line: str | tuple[str, ...]
+    options: dict[str, Any]
+    if sys.platform == "win32":
+        from mcp_guard.system.command_lines import command_line
+
+        line, options = command_line(command), {"creationflags": windows.START_SUSPENDED}
+    else:
+        line, options = command.argv, {"start_new_session": True, "preexec_fn": _tie_to_parent(os.getpid())}
+    process: subprocess.Popen[Any] = subprocess.Popen(
+        line,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=stderr,
         bufsize=0,
         env=command.env,
         cwd=command.cwd,
-        start_new_session=True,
-        preexec_fn=_death_pact(os.getpid()),
+        **options,
     )
+    if sys.platform == "win32":
+        windows.resume_in_job(process.pid)
+    return process
 
 
-def die_with_parent(parent_pid: int) -> None:
-    if (pact := _death_pact(parent_pid)) is not None:
-        pact()
+class ProcessTree:
+    """A process from `spawn` and its descendants. Make it while they live, or some cannot be found."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        self._process = process
+        self._groups = _process_groups(process.pid)
+
+    def terminate(self) -> None:
+        """Ask each process to end. Windows has no way to ask."""
+        self._signal(signal.SIGTERM)
+
+    def is_alive(self) -> bool:
+        """Whether a process that was asked to end is still there."""
+        self._signal(0)
+        return bool(self._groups)
+
+    def kill(self) -> None:
+        if sys.platform == "win32":
+            windows.end_job(self._process.pid)
+            self._process.kill()
+        else:
+            self._signal(signal.SIGKILL)
+
+    def _signal(self, number: int) -> None:
+        """Signal each group, and forget those that are gone, since their ids may be used again."""
+        groups, self._groups = self._groups, set()
+        if sys.platform != "win32":
+            for group in groups:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, number)
+                    self._groups.add(group)
 
 
-def _death_pact(parent_pid: int) -> Callable[[], None] | None:
-    """What a child calls so as not to outlive its parent's thread, even after SIGKILL. Linux only."""
-    if sys.platform == "linux":
-        import ctypes
-
-        prctl = ctypes.CDLL(None).prctl  # looked up here, as that is not safe after a fork
-
-        def pact() -> None:
-            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            if os.getppid() != parent_pid:
-                os._exit(1)
-
-        return pact
-    return None
-
-
-def limit_resources(memory_bytes: int, cpu_seconds: int) -> None:
-    if sys.platform != "win32":
-        import resource
-
-        limits = {resource.RLIMIT_AS: memory_bytes, resource.RLIMIT_CPU: cpu_seconds, resource.RLIMIT_CORE: 0}
-        for limit, value in limits.items():
-            with suppress(ValueError, OSError):  # already lower, or not one that macOS has
-                resource.setrlimit(limit, (value, value))
-
-
-def process_groups(leader: int) -> set[int]:
+def _process_groups(leader: int) -> set[int]:
     """The leader's group and, on Linux, the groups that its descendants have made for themselves."""
     children: dict[int, list[tuple[int, int]]] = {}
     for name in os.listdir("/proc") if sys.platform == "linux" else ():
@@ -84,12 +98,36 @@ def process_groups(leader: int) -> set[int]:
     return groups
 
 
-def signal_groups(groups: set[int], name: str | None) -> set[int]:
-    """Send a signal by name, or None for none, and return the groups that are still there."""
-    alive: set[int] = set()
-    if sys.platform != "win32":
-        for group in groups:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(group, signal.Signals[name] if name else 0)
-                alive.add(group)
-    return alive
+def die_with_parent(parent_pid: int) -> None:
+    """Make this process end when its parent does, even by SIGKILL. Linux only."""
+    if (tie := _tie_to_parent(parent_pid)) is not None:
+        tie()
+
+
+def _tie_to_parent(parent_pid: int) -> Callable[[], None] | None:
+    """What a child calls so as not to outlive the thread that started it."""
+    if sys.platform == "linux":
+        import ctypes
+
+        prctl = ctypes.CDLL(None).prctl  # looked up here, as that is not safe after a fork
+
+        def tie() -> None:
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            if os.getppid() != parent_pid:
+                os._exit(1)
+
+        return tie
+    return None
+
+
+def limit_resources(memory_bytes: int, cpu_seconds: int) -> None:
+    """Limit what this process may use."""
+    if sys.platform == "win32":
+        windows.limit_this_process(memory_bytes, cpu_seconds)
+    else:
+        import resource
+
+        limits = {resource.RLIMIT_AS: memory_bytes, resource.RLIMIT_CPU: cpu_seconds, resource.RLIMIT_CORE: 0}
+        for limit, value in limits.items():
+            with suppress(ValueError, OSError):  # already lower, or not one that macOS has
+                resource.setrlimit(limit, (value, value))

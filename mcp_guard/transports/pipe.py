@@ -1,17 +1,23 @@
-"""An Endpoint on two descriptors that the event loop can watch: the fast path of stdio.
+"""An Endpoint on two descriptors, with one message a line: a client's stdio, or a server's.
 
-It reads and writes in the loop's own callbacks, so a message costs one read and one write.
+`PolledPipe` reads and writes in the event loop's own callbacks, so a message costs one read and one
+write. `ThreadedPipe` serves where the loop cannot watch a descriptor: files, terminals, and Windows.
 """
 
 import asyncio
 import os
+import queue
+import threading
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
 
 import anyio
 
 from mcp_guard.system import descriptors
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
 from mcp_guard.transports.memory import Mailbox
 from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.framing import LineReader, one_line
@@ -19,39 +25,47 @@ from mcp_guard.wire.message import Packet, Received
 
 _PIPE_BYTES = 1 << 16
 """What an ordinary pipe holds."""
-_LARGE_READ_BYTES = 1 << 18
+_LARGE_CHUNK_BYTES = 1 << 18
+_HANG_UP_POLL_SECONDS = 0.1
 
 
-class PipeEndpoint:
+class PipeEndpoint(ABC):
+    """The queues and their limits. A subclass moves the bytes, and closes the two files."""
+
     def __init__(
         self,
-        reader: int,
-        writer: int,
+        reader: IO[bytes],
+        writer: IO[bytes],
         limit: int,
-        *,
         on_eof: Callable[[], None],
         on_broken: Callable[[], None],
     ) -> None:
-        """The owner closes `inbox` when it knows why the peer has gone, and calls `detach` at the end."""
+        """The owner closes `inbox` when it knows why the peer has gone, and calls `close` at the end."""
         self.inbox = Mailbox()
+        self.has_ended = False
+        """Whether `receive` has raised Closed."""
         self._loop = asyncio.get_running_loop()
         self._reader, self._writer = reader, writer
+        self._read_fd, self._write_fd = reader.fileno(), writer.fileno()
         self._on_eof, self._on_broken = on_eof, on_broken
         self._lines = LineReader(limit)
         self._read_bytes = _PIPE_BYTES
+        self._overdraft_bytes = 0
+        """How much more to read although the inbox is full."""
         self._unsent: deque[memoryview] = deque()
         self._unsent_bytes = 0
-        self._sent = Wakeup()
+        self._sent, self._stopped_reading = Wakeup(), Wakeup()
         self._paused = self._at_eof = self._broken = self._widened = False
-        descriptors.set_blocking(reader, False)
-        descriptors.set_blocking(writer, False)
-        self._loop.add_reader(reader, self._read)
+        self._start()
 
     async def receive(self) -> Received:
-        if self._paused and not self.inbox.full and not self._at_eof:
-            self._paused = False
-            self._loop.add_reader(self._reader, self._read)
-        return await self.inbox.take()
+        if self._paused and not self.inbox.full:
+            self._resume()
+        try:
+            return await self.inbox.take()
+        except Closed:
+            self.has_ended = True
+            raise
 
     def send(self, packet: Packet) -> None:
         if self._broken:
@@ -62,17 +76,17 @@ class PipeEndpoint:
         if len(line) < _PIPE_BYTES:
             self._unsent.append(memoryview(line + b"\n"))
         else:
-            descriptors.widen_pipe(self._writer)
+            descriptors.widen_pipe(self._write_fd)
             self._unsent += (memoryview(line), memoryview(b"\n"))
-        if was_idle and not self._write():
-            self._loop.add_writer(self._writer, self._write_when_ready)
+        if was_idle:
+            self._write_soon()
 
     async def drain(self) -> None:
         while self._unsent_bytes > HIGH_WATER_BYTES:
             await self._sent.wait()
 
     async def flush(self, patience: float) -> bool:
-        """Wait for as long as the peer goes on reading. Whether nothing is left."""
+        """Wait for as long as the peer goes on reading. Returns whether nothing is left."""
         while self._unsent_bytes:
             with anyio.move_on_after(patience) as waiting:
                 await self._sent.wait()
@@ -80,64 +94,198 @@ class PipeEndpoint:
                 return False
         return True
 
-    def read_what_is_left(self) -> None:
-        """For a peer that has exited, while some child of its own may hold the pipe open."""
-        while not self._at_eof and self._read():
-            pass
+    async def wait_for_hang_up(self) -> None:
+        """Wait until the peer has closed its end, even behind data that there is no room to read."""
+        while not (self._at_eof or (self._paused and descriptors.has_hung_up(self._read_fd))):
+            await (anyio.sleep(_HANG_UP_POLL_SECONDS) if self._paused else self._stopped_reading.wait())
+
+    def read_what_is_left(self) -> bool:
+        """Take in all that an exited peer wrote. Returns False if some of it may be still to come."""
+        self._overdraft_bytes = 2 * descriptors.WIDE_PIPE_BYTES
+        if self._paused:
+            self._resume()
+        return self._at_eof
 
     def stop_writing(self) -> None:
+        """Drop what is unsent, and let the peer see the end of its input."""
         if not self._broken:
             self._broken = True
-            self._loop.remove_writer(self._writer)
             self._unsent.clear()
             self._unsent_bytes = 0
+            self._close_writer()
             self._sent.fire()
 
-    def detach(self) -> None:
+    def close(self) -> None:
         self._at_eof = True
-        self._loop.remove_reader(self._reader)
+        self._close_reader()
         self.stop_writing()
 
+    def _resume(self) -> None:
+        if not self._at_eof:
+            self._paused = False
+            self._read_soon()
+
+    def _take(self, chunk: bytes) -> None:
+        """Put what was read in the inbox. An empty chunk is the end."""
+        if len(chunk) > _PIPE_BYTES // 2 and not self._widened:
+            self._widened = True
+            descriptors.widen_pipe(self._read_fd)
+        # A large buffer is slow to allocate, so it is only asked for in the midst of a large message.
+        self._read_bytes = _PIPE_BYTES if chunk.endswith(b"\n") else _LARGE_CHUNK_BYTES
+        self._overdraft_bytes -= len(chunk)
+        for received in self._lines.feed(chunk) if chunk else self._lines.finish():
+            self.inbox.put(received)
+        if not chunk or (self.inbox.full and self._overdraft_bytes <= 0):
+            self._paused, self._at_eof = True, not chunk
+            self._stopped_reading.fire()
+            if not chunk:
+                self._on_eof()
+
+    def _count_written(self, written: int) -> None:
+        self._unsent_bytes -= written
+        if written < len(self._unsent[0]):
+            self._unsent[0] = self._unsent[0][written:]
+        else:
+            self._unsent.popleft()
+
+    def _break(self) -> None:
+        if not self._broken:
+            self.stop_writing()
+            self._on_broken()
+
+    @abstractmethod
+    def _start(self) -> None: ...
+    @abstractmethod
+    def _read_soon(self) -> None: ...
+    @abstractmethod
+    def _write_soon(self) -> None: ...
+    @abstractmethod
+    def _close_reader(self) -> None: ...
+    @abstractmethod
+    def _close_writer(self) -> None: ...
+
+
+class PolledPipe(PipeEndpoint):
+    def read_what_is_left(self) -> bool:
+        super().read_what_is_left()
+        while not self._paused and not self._at_eof and self._read():
+            pass
+        return True
+
+    def _start(self) -> None:
+        descriptors.set_blocking(self._read_fd, False)
+        descriptors.set_blocking(self._write_fd, False)
+        self._read_soon()
+
+    def _read_soon(self) -> None:
+        self._loop.add_reader(self._read_fd, self._read)
+
     def _read(self) -> bool:
-        """Whether to read again at once."""
+        """Read once. Returns False if there was nothing to read."""
         try:
-            chunk = os.read(self._reader, self._read_bytes)
+            chunk = os.read(self._read_fd, self._read_bytes)
         except BlockingIOError:
             return False
         except OSError:
             chunk = b""
-        if len(chunk) > _PIPE_BYTES // 2 and not self._widened:
-            self._widened = True
-            descriptors.widen_pipe(self._reader)
-        # A large buffer is slow to allocate, so it is only asked for in the midst of a large message.
-        self._read_bytes = _PIPE_BYTES if chunk.endswith(b"\n") else _LARGE_READ_BYTES
-        for received in self._lines.feed(chunk) if chunk else self._lines.finish():
-            self.inbox.put(received)
-        if not chunk or self.inbox.full:
-            self._paused, self._at_eof = True, not chunk
-            self._loop.remove_reader(self._reader)
-            if not chunk:
-                self._on_eof()
-        return not self._paused
-
-    def _write(self) -> bool:
-        """Whether all was written, or never will be."""
-        try:
-            while self._unsent:
-                written = os.write(self._writer, self._unsent[0])
-                self._unsent_bytes -= written
-                if written < len(self._unsent[0]):
-                    self._unsent[0] = self._unsent[0][written:]
-                    return False
-                self._unsent.popleft()
-        except BlockingIOError:
-            return False
-        except OSError:
-            self.stop_writing()
-            self._on_broken()
+        self._take(chunk)
+        if self._paused:
+            self._loop.remove_reader(self._read_fd)
         return True
 
+    def _write_soon(self) -> None:
+        self._write()
+        if self._unsent:
+            self._loop.add_writer(self._write_fd, self._write_when_ready)
+
     def _write_when_ready(self) -> None:
-        if self._write():
-            self._loop.remove_writer(self._writer)
+        self._write()
+        if not self._unsent and not self._broken:
+            self._loop.remove_writer(self._write_fd)
         self._sent.fire()
+
+    def _write(self) -> None:
+        try:
+            while self._unsent:
+                self._count_written(os.write(self._write_fd, self._unsent[0]))
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._break()
+
+    def _close_reader(self) -> None:
+        self._loop.remove_reader(self._read_fd)
+        self._reader.close()
+
+    def _close_writer(self) -> None:
+        self._loop.remove_writer(self._write_fd)
+        self._writer.close()
+
+
+class ThreadedPipe(PipeEndpoint):
+    """Each direction has a thread, which makes one blocking call at a time when the loop asks for it.
+
+    Each thread closes its own file, as Windows holds up a close until a read or write of that file ends.
+    """
+
+    def _start(self) -> None:
+        self._reads: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+        self._writes: queue.SimpleQueue[memoryview | None] = queue.SimpleQueue()
+        for work in (self._keep_reading, self._keep_writing):
+            threading.Thread(target=work, daemon=True).start()
+        self._read_soon()
+
+    def _read_soon(self) -> None:
+        self._reads.put(self._read_bytes)
+
+    def _write_soon(self) -> None:
+        self._writes.put(self._unsent[0][:_LARGE_CHUNK_BYTES])  # in pieces, so that `flush` sees progress
+
+    def _close_reader(self) -> None:
+        self._reads.put(None)
+
+    def _close_writer(self) -> None:
+        self._writes.put(None)
+
+    def _keep_reading(self) -> None:
+        with self._reader, suppress(RuntimeError):  # the loop has ended
+            while size := self._reads.get():
+                try:
+                    chunk = os.read(self._read_fd, size)
+                except OSError:
+                    chunk = b""
+                self._loop.call_soon_threadsafe(self._on_read, chunk)
+
+    def _keep_writing(self) -> None:
+        with self._writer, suppress(RuntimeError):
+            while data := self._writes.get():
+                try:
+                    self._loop.call_soon_threadsafe(self._on_written, os.write(self._write_fd, data))
+                except OSError:
+                    self._loop.call_soon_threadsafe(self._break)
+                del data  # or an idle thread would keep a whole message alive
+
+    def _on_read(self, chunk: bytes) -> None:
+        if not self._at_eof:
+            self._take(chunk)
+            if not self._paused:
+                self._read_soon()
+
+    def _on_written(self, written: int) -> None:
+        if not self._broken:
+            self._count_written(written)
+            if self._unsent:
+                self._write_soon()
+            self._sent.fire()
+
+
+def open_pipe(
+    reader: IO[bytes],
+    writer: IO[bytes],
+    limit: int,
+    *,
+    on_eof: Callable[[], None],
+    on_broken: Callable[[], None],
+) -> PipeEndpoint:
+    can_poll = descriptors.can_poll(reader.fileno()) and descriptors.can_poll(writer.fileno())
+    return (PolledPipe if can_poll else ThreadedPipe)(reader, writer, limit, on_eof, on_broken)

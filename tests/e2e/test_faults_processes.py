@@ -1,6 +1,7 @@
 """Deaths, restarts and shutdowns, on real processes."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -10,16 +11,31 @@ import psutil
 import pytest
 
 from tests.clipping.clipping import next_call
+from tests.support.hurried_guard import HURRIED_GUARD
 from tests.support.processes import is_gone, wait_until
 from tests.support.raw_server import log_text
-from tests.support.wire_client import GUARD, RAW_SERVER, guarded, texts
+from tests.support.scripted_servers import python, raw_server_after
+from tests.support.wire_client import GUARD, RAW_SERVER, WireClient, guarded, prefix_shown, texts
 
-STUBBORN = (
-    "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); print(flush=True); time.sleep(300)"
+ON_WINDOWS = sys.platform == "win32"
+posix_only = pytest.mark.skipif(ON_WINDOWS, reason="needs signals or a POSIX shell")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tell")
+
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+STUBBORN = python("signal.signal(signal.SIGTERM, signal.SIG_IGN); print(flush=True); time.sleep(300)")
+# A server that outlives its stdin, with two children that ignore SIGTERM. Linux finds one in its own session.
+TREE = raw_server_after(
+    f"""
+import atexit; atexit.register(time.sleep, 300)
+for detached in (False, sys.platform == "linux"):
+    child = subprocess.Popen({STUBBORN}, stdout=subprocess.PIPE, start_new_session=detached)
+    child.stdout.readline()
+"""
 )
-DETACHED = f"import os; os.setsid(); {STUBBORN}"
-# A shell that outlives the server, over one child that ignores SIGTERM and one in a session of its own.
-TREE = ["sh", "-c", f'"$1" -c "{STUBBORN}" & "$1" -c "{DETACHED}" & "$@"; sleep 300', "sh", *RAW_SERVER]
+
+
+def hurried(server):
+    return WireClient([*HURRIED_GUARD, "run", "--", *server])
 
 
 def server_of(client):
@@ -27,9 +43,9 @@ def server_of(client):
 
 
 def kill_while_idle(client):
-    deaths = client.stderr.count("signal 9")
+    deaths = client.stderr.count("the server ")
     server_of(client).kill()
-    wait_until(lambda: client.stderr.count("signal 9") > deaths)
+    wait_until(lambda: client.stderr.count("the server ") > deaths)
 
 
 def test_a_death_in_a_call_answers_each_request_once_and_sends_no_call_twice(tmp_path):
@@ -37,7 +53,7 @@ def test_a_death_in_a_call_answers_each_request_once_and_sends_no_call_twice(tmp
     with guarded(server=[*RAW_SERVER, "--log", str(log)]) as client:
         client.initialize()
         slow = client.send_call("sleep", seconds=300)
-        other = client.send("future/wait", {"emit": "/dev/null"})
+        other = client.send("future/wait", {"emit": os.devnull})
         died = client.call("die", status=7)["error"]["message"]
         assert "exited with status 7" in died and "may have run" in died and "is lost" in died
         assert client.answer(slow)["error"]["message"] == died
@@ -84,13 +100,13 @@ def test_a_stateless_subscription_goes_on_after_a_restart_with_one_acknowledgeme
 
 
 def test_after_an_idle_death_the_next_state_changing_call_alone_is_refused():
-    with guarded("--name", "n") as client:
+    with guarded("--name", "n", "--keep", "head") as client:
         client.initialize()
         clipped = client.call("text", size=500_000)["result"]
         kill_while_idle(client)
-        arguments = {"id": clipped["_meta"]["mcp-guard/clipped"]["id"], **next_call(texts(clipped)[-1])}
+        arguments = {"id": clipped["_meta"]["mcp-guard/clipped"]["id"], **next_call(texts(clipped)[0])}
         page = texts(client.call("read_clipped_n", **arguments)["result"])[0]
-        assert log_text(500_000).startswith(texts(clipped)[0] + page)
+        assert log_text(500_000).startswith(prefix_shown(clipped) + page)
         assert texts(client.call("search", query="q")["result"]) == ["ok"]
         assert "was restarted" in texts(client.call("write", content="a")["result"])[0]
         assert texts(client.call("write", content="a")["result"]) == ["ok"]
@@ -107,15 +123,17 @@ def test_the_servers_own_requests_are_cancelled_when_it_dies():
 
 
 def test_a_death_is_seen_though_a_grandchild_holds_the_pipe():
-    with guarded(server=["sh", "-c", 'sleep 300 & exec "$@"', "sh", *RAW_SERVER]) as client:
-        (grandchild,) = server_of(client).children()
+    holder = python("time.sleep(300)")
+    with guarded(server=raw_server_after(f"subprocess.Popen({holder}, stdout=sys.stdout)")) as client:
+        grandchildren = server_of(client).children()
+        assert grandchildren
         assert "status 3" in client.call("die")["error"]["message"]
-        wait_until(lambda: is_gone(grandchild))
+        wait_until(lambda: all(map(is_gone, grandchildren)))
 
 
 def test_a_death_in_the_midst_of_an_answer_is_reported_with_its_status():
-    half = """read line; printf '{"jsonrpc":"2.0","id":1,"result":{"a'; exit 7"""
-    with guarded(server=["sh", "-c", half]) as client:
+    half = """input(); print('{"jsonrpc":"2.0","id":1,"result":{"a', end=""); sys.exit(7)"""
+    with guarded(server=python(half)) as client:
         assert "status 7" in client.request("ping")["error"]["message"]
 
 
@@ -124,30 +142,52 @@ def call_line(tool, **arguments):
     return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode() + b"\n"
 
 
+def server_behind(guard):
+    guard.stdin.write(call_line("process"))
+    guard.stdin.flush()
+    return psutil.Process(json.loads(texts(json.loads(guard.stdout.readline())["result"])[0])["pid"])
+
+
 @pytest.mark.parametrize("reads", [True, False])
 def test_the_last_answer_is_whole_for_a_late_reader_or_else_the_exit_says_so(tmp_path, reads):
     path = tmp_path / "image.json"
     path.write_text(json.dumps({"content": [{"type": "image", "data": "QUJD" * 1_000_000}]}))
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*GUARD, "run", "--", *RAW_SERVER], **pipes) as guard:
+    with subprocess.Popen([*(GUARD if reads else HURRIED_GUARD), "run", "--", *RAW_SERVER], **PIPES) as guard:
+        server = server_behind(guard)
         guard.stdin.write(call_line("reply", path=str(path)))
-        guard.stdin.close()
+        guard.stdin.flush()
         start = guard.stdout.read(1)
-        wait_until(lambda: not psutil.Process(guard.pid).children())
+        guard.stdin.close()
+        wait_until(lambda: is_gone(server))
         if reads:
             assert json.loads(start + guard.stdout.read())["result"] == json.loads(path.read_text())
         assert guard.wait(20) == (0 if reads else 1)
         assert (b"incomplete" in guard.stderr.read()) is not reads
 
 
-def test_closing_stdin_ends_the_guard_though_its_server_reads_nothing():
-    with guarded(server=["sleep", "300"]) as client:
-        for _ in range(20):
-            client.notify("notifications/large", {"data": "x" * 1_000_000})
+# First the relay is held up after the last message. Then stdin ends where there is no room to read on.
+@pytest.mark.parametrize("sizes", [(9_000_000, 9_000_000), (17_000_000, 1)])
+def test_closing_stdin_ends_the_guard_though_its_server_reads_nothing(sizes):
+    with hurried(python("time.sleep(300)")) as client:
+        for size in sizes:
+            client.notify("notifications/large", {"data": "x" * size})
         client.process.stdin.close()
         assert client.process.wait(30) == 0
 
 
+def test_calls_go_on_when_nobody_reads_stderr():
+    with subprocess.Popen([*GUARD, "run", "--", *RAW_SERVER], **PIPES) as guard:
+        refused = call_line("x" * 200, content="[mcp-guard: 1 bytes cut]")
+        for number in range(400):  # their log lines are more than any system's pipe holds
+            guard.stdin.write(refused.replace(b"1 bytes", b"%d bytes" % number))
+            guard.stdin.flush()
+            assert json.loads(guard.stdout.readline())["result"]["isError"]
+        guard.stdin.close()
+        assert guard.wait(20) == 0
+        assert 0 < len(guard.stderr.readlines()) < 400
+
+
+@posix_only
 @pytest.mark.parametrize("closing", ["2>&-", "<&-"])
 def test_a_closed_stderr_or_stdin_does_no_harm(closing):
     command = ["sh", "-c", f'"$@" {closing}', "sh", *GUARD, "run", "--", *RAW_SERVER]
@@ -164,48 +204,46 @@ def test_a_url_that_cannot_be_reached_is_a_failure():
     assert "connection refused" in json.loads(done.stdout)["error"]["message"]
 
 
+@pytest.mark.skipif(ON_WINDOWS and sys.prefix != sys.base_prefix, reason="a venv's launcher holds the pipe")
 def test_a_server_that_closes_its_stdout_counts_as_dead():
-    with guarded(server=["sh", "-c", "exec sleep 300 >&-"]) as client:
+    with hurried(python("os.close(1); time.sleep(300)")) as client:
         assert "closed its stdin or stdout" in client.request("ping")["error"]["message"]
 
 
 def test_a_server_that_keeps_dying_is_started_only_by_requests(tmp_path):
     starts = tmp_path / "starts"
-    with guarded(server=["sh", "-c", f"echo >> '{starts}'; exit 4"]) as client:
+    with guarded(server=python(f"open({str(starts)!r}, 'a').write('x'); sys.exit(4)")) as client:
         wait_until(lambda: "status 4" in client.stderr)
-        for _ in range(4):
+        for _ in range(3):
             assert "status 4" in client.request("ping")["error"]["message"]
         client.process.stdin.close()
         assert client.process.wait(20) == 1
-    assert len(starts.read_text()) == 5
+    assert len(starts.read_text()) == 4
 
 
 def test_requests_are_still_answered_after_stdin_closes():
-    def call(request_id, seconds):
-        params = {"name": "sleep", "arguments": {"seconds": seconds}}
-        return json.dumps({"jsonrpc": "2.0", "id": request_id, "method": "tools/call", "params": params})
-
-    done = subprocess.run(
-        [*GUARD, "run", "--", *RAW_SERVER],
-        input=f"{call(1, 0.3)}\n{call(2, 300)}",
-        text=True,
-        capture_output=True,
-    )
-    quick, slow = map(json.loads, done.stdout.splitlines())
-    assert (quick["id"], texts(quick["result"])) == (1, ["line "])
-    assert "shutting down" in slow["error"]["message"]
-    assert done.returncode == 0
+    with hurried(RAW_SERVER) as client:
+        client.call("text", size=1)
+        quick, slow = client.send_call("sleep", seconds=0.2), client.send_call("sleep", seconds=300)
+        client.process.stdin.close()
+        assert texts(client.answer(quick)["result"]) == ["line "]
+        assert "shutting down" in client.answer(slow)["error"]["message"]
+        assert client.process.wait(20) == 0
 
 
-@pytest.mark.parametrize("ending", ["SIGTERM", "SIGINT", "SIGHUP", "stdin", "stdout"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *(pytest.param(name, marks=posix_only) for name in ("SIGTERM", "SIGINT", "SIGHUP")),
+        "stdin",
+        pytest.param("stdout", marks=linux_only),
+    ],
+)
 def test_the_whole_process_tree_ends_with_the_guard(ending):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*GUARD, "run", "--", *TREE], **pipes) as guard:
-        guard.stdin.write(b'{"jsonrpc":"2.0","id":1,"method":"ping"}\n')
-        guard.stdin.flush()
-        assert json.loads(guard.stdout.readline())["result"] == {}
-        tree = psutil.Process(guard.pid).children(recursive=True)
-        assert len(tree) == 4
+    with subprocess.Popen([*HURRIED_GUARD, "run", "--", *TREE], **PIPES) as guard:
+        server = server_behind(guard)
+        tree = [server, *server.children(recursive=True)]
+        assert len(tree) >= 3
         if ending.startswith("SIG"):
             guard.send_signal(signal.Signals[ending])
         else:
@@ -215,14 +253,17 @@ def test_the_whole_process_tree_ends_with_the_guard(ending):
         assert guard.stderr.read() == b""
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tie a child to its parent")
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS cannot tie a child to its parent")
 def test_the_server_does_not_outlive_a_killed_guard():
-    with guarded(server=["sh", "-c", '"$@"; exec sleep 300', "sh", *RAW_SERVER]) as client:
-        shell = server_of(client).parent()
+    lingering = raw_server_after("import atexit; atexit.register(time.sleep, 300)")
+    with guarded(server=TREE if ON_WINDOWS else lingering) as client:  # there, nor does the rest of its tree
+        server = server_of(client)
+        tree = [server, *server.children(recursive=True)]
         client.process.kill()
-        wait_until(lambda: is_gone(shell))
+        wait_until(lambda: all(map(is_gone, tree)))
 
 
+@posix_only
 def test_a_signal_ends_a_guard_that_waits_for_stdin_in_a_thread(tmp_path):
     path = tmp_path / "out"
     with (

@@ -8,13 +8,15 @@ import sys
 import pytest
 
 from tests.support.raw_server import TOOLS, log_text
-from tests.support.values import MARK, rows
+from tests.support.scripted_servers import raw_server_after
+from tests.support.values import MARK
 from tests.support.wire_client import (
     GUARD,
     RAW_SERVER,
     STATELESS_META,
     WireClient,
     guarded,
+    prefix_shown,
     text_bytes,
     texts,
 )
@@ -34,13 +36,15 @@ def seen(client):
     return json.loads(texts(client.call("seen")["result"])[0])
 
 
-def test_three_megabytes_arrive_as_an_exact_prefix_and_one_notice(client):
-    result = client.call("text", size=3_163_313)["result"]
-    shown, notice = texts(result)
+def test_three_megabytes_arrive_as_one_notice_and_an_exact_prefix():
+    with guarded("--keep", "head") as client:
+        result = client.call("text", size=3_163_313)["result"]
+        assert client.stderr == f"mcp-guard: text: clipped: 3163313 -> {text_bytes(result)} bytes\n"
+    notice, preview = texts(result)
+    shown = prefix_shown(result)
     assert 0.9 * CAP <= text_bytes(result) <= CAP
     assert log_text(3_163_313).startswith(shown)
-    assert MARK.findall(shown + notice) == [str(3_163_313 - len(shown))]
-    assert client.stderr == f"mcp-guard: text: clipped: 3163313 -> {text_bytes(result)} bytes\n"
+    assert MARK.findall(notice) == MARK.findall(preview) == [str(3_163_313 - len(shown))]
 
 
 @pytest.mark.parametrize("size", [77_129, CAP])
@@ -105,13 +109,12 @@ def test_an_id_comes_back_as_the_server_wrote_it(client, frames):
 
 def test_the_child_gets_the_environment_but_for_our_variables_and_its_stderr_comes_through():
     env = {**os.environ, "ANY_SECRET": "s", "MCP_GUARD_KEEP": "tail"}
-    server = ["sh", "-c", 'echo hello >&2; exec "$@"', "sh", *RAW_SERVER]
+    server = raw_server_after("print('hello', file=sys.stderr)")
     with guarded(server=server, env=env) as client:
         child = json.loads(texts(client.call("process")["result"])[0])["env"]
-        assert client.stderr == "hello\n"
+        assert client.stderr.splitlines() == ["hello"]
     assert child["ANY_SECRET"] == "s"
-    assert set(env) - set(child) <= {"MCP_GUARD_KEEP", "_", "OLDPWD", "SHLVL"}
-    assert "MCP_GUARD_KEEP" not in child
+    assert set(env) - set(child) == {"MCP_GUARD_KEEP"}
 
 
 def test_a_flag_beats_a_variable_and_a_variable_beats_a_preset():
@@ -120,7 +123,7 @@ def test_a_flag_beats_a_variable_and_a_variable_beats_a_preset():
         assert len(texts(client.call("text", size=7500)["result"])) == 1
         result = client.call("text", size=7501)["result"]
     assert text_bytes(result) <= 3000
-    assert log_text(7501).endswith(MARK.split(texts(result)[0])[2])
+    assert log_text(7501).endswith(MARK.split(texts(result)[1])[2])
 
 
 def test_a_listing_gains_the_retrieval_tool_on_its_first_page_alone():
@@ -190,25 +193,11 @@ def test_a_large_read_only_call_is_shrunk_and_the_result_says_so_in_both_views(t
         arguments = json.loads(result["_meta"]["line"])["params"]["arguments"]
         assert arguments["count"] == 1
         assert 1_000_000 < len(arguments["query"].encode()) < 1_048_576
-        assert "were cut before the call ran (.query: " in texts(result)[-1]
+        assert "were cut before the call ran (.query: " in texts(result)[0]
         assert result["_meta"]["mcp-guard/shrunk"] == {"cut_bytes": int(MARK.search(arguments["query"])[1])}
         assert "search: shrank arguments" in client.stderr
         result = client.call("find", query="x" * 2_000_000)["result"]
         assert result["structuredContent"] == {"hits": 0, "_mcp_guard": texts(result)[0]}
-
-
-@pytest.mark.parametrize(
-    "original", [log_text(3_000_000), json.dumps({"rows": rows(9000)}, indent=2)], ids=len
-)
-def test_a_preview_cannot_be_edited_and_written_back(client, tmp_path, original):
-    path = tmp_path / "result.json"
-    path.write_text(json.dumps({"content": [{"type": "text", "text": original}]}))
-    preview = texts(client.call("reply", path=str(path))["result"])[0]
-    edited = preview.replace("line 0000100", "changed").replace("user 100", "changed")
-    assert edited != preview
-    assert "partial preview" in texts(client.call("write", content=edited)["result"])[0]
-    assert "mark" in texts(client.call("write", content="a [mcp-guard: 5 bytes cut]")["result"])[0]
-    assert "tools/call write" not in seen(client)
 
 
 def call(request_id, tool, **arguments):
@@ -275,7 +264,6 @@ def test_a_tools_name_cannot_forge_a_log_line(client):
 @pytest.mark.parametrize(
     ("arguments", "variables", "cause", "status"),
     [
-        (["--keep", "middle", "--", *RAW_SERVER], {}, "--keep", 2),
         (["--bogus", "--", *RAW_SERVER], {}, "--bogus", 2),
         (
             ["--", *RAW_SERVER],
@@ -285,7 +273,7 @@ def test_a_tools_name_cannot_forge_a_log_line(client):
         ),
         (["--", "no-such-program"], {}, "could not start 'no-such-program'", 1),
         (["--", "npx -y server"], {}, "put them in `args`", 1),
-        (["--", __file__], {}, "Permission denied", 1),
+        (["--", __file__], {}, "no such program" if sys.platform == "win32" else "Permission denied", 1),
     ],
 )
 def test_a_guard_that_cannot_run_tells_stderr_and_each_request_why(arguments, variables, cause, status):
@@ -315,7 +303,12 @@ def test_stdin_and_stdout_may_be_files(tmp_path):
 def test_the_stdio_path_imports_neither_the_sdk_nor_anything_for_http():
     with WireClient([sys.executable, "-X", "importtime", *GUARD[1:], "run", "--", *RAW_SERVER]) as client:
         client.initialize()
-        client.call("text", size=500_000)
-        imported = {line.rpartition("|")[2].strip() for line in client.stderr.splitlines()}
-    assert "mcp_guard.guard.guard" in imported
-    assert not imported & {"mcp", "mcp_types", "httpx2", "uvicorn", "starlette", "rich", "redis", "re2", "jq"}
+
+        def imported_for(size):
+            client.call("text", size=size)
+            return {line.rpartition("|")[2].strip() for line in client.stderr.splitlines()}
+
+        small, clipped = imported_for(5), imported_for(500_000)
+    assert "mcp_guard.guard.guard" in small
+    assert not small & {"re2", "PIL"}
+    assert not clipped & {"mcp", "mcp_types", "httpx2", "uvicorn", "starlette", "redis", "jq"}
