@@ -1,12 +1,20 @@
-"""Work out the server's command before anything heavy is imported, so that it boots while we do."""
+"""Decide when a server may start, so that it boots while the guard imports the rest of itself.
+
+A server may act as soon as it starts, so no wrong flag, variable or config file may get that far. The
+settings' rules need pydantic, which is half of our imports. A run with nothing for them to judge, such
+as `wrap` writes, starts its server before those imports. Any other starts it once they have judged.
+"""
 
 import os
+from typing import TYPE_CHECKING
 
-from mcp_guard.config.file import read_file
+from mcp_guard.config.file import default_path, read_file
+from mcp_guard.config.table import PREFIX
 from mcp_guard.config.targets import Command, given_command, guard_name
 from mcp_guard.errors import ConfigError
 
-_NOT_ONE_CHILD = {"--help", "--listen", "--url", "--header", "--header-env", "--transport"}
+if TYPE_CHECKING:
+    from mcp_guard.config.model import Config
 
 
 def split_command(argv: list[str]) -> tuple[list[str], list[str] | None]:
@@ -16,35 +24,35 @@ def split_command(argv: list[str]) -> tuple[list[str], list[str] | None]:
     return argv[: argv.index("--")], argv[argv.index("--") + 1 :]
 
 
-def command_to_start(argv: list[str]) -> Command | None:
-    """The Command that `read_options` gives for these arguments of `run`, or None if in doubt.
-
-    The settings' own names and values are not judged here, as that takes pydantic. So `read_options`
-    may still refuse the run, and the caller must then end the child.
-    """
+def command_before_reading(argv: list[str]) -> Command | None:
+    """The command that `read_options` is sure to give for these arguments of `run`, or else None."""
     own, command = split_command(argv)
-    flags = _flags(own)
-    if command is None or flags is None or flags.keys() & _NOT_ONE_CHILD:
+    flags = list(zip(own[::2], own[1::2], strict=False))
+    if (
+        command is None
+        or len(own) % 2
+        or not all(_is_surely_valid(flag, value) for flag, value in flags)
+        or any(variable.upper().startswith(PREFIX) for variable in os.environ)
+        or os.path.exists(default_path())
+    ):
         return None
-    path = flags.get("--config")
-    if path is not None and not os.path.isfile(os.path.expanduser(path)):
-        return None  # A pipe can be read only once.
     try:
-        file = read_file(path)
-        return given_command(command, file, guard_name(flags.get("--name"), file, command))
+        file = read_file(None)
+        return given_command(command, file, guard_name(dict(flags).get("--name"), file, command))
     except ConfigError:
         return None
 
 
-def _flags(arguments: list[str]) -> dict[str, str] | None:
-    """The last value of each flag, or None if there is anything but `--flag [VALUE]` and `--flag=VALUE`."""
-    flags, waiting = {}, None
-    for argument in arguments:
-        if argument.startswith("--") and " " not in argument.partition("=")[0]:
-            flag, equals, flags[flag] = argument.partition("=")
-            waiting = None if equals else flag
-        elif waiting and not argument.startswith("-"):
-            flags[waiting], waiting = argument, None
-        else:
-            return None
-    return flags
+def command_after_reading(config: "Config") -> Command | None:
+    """The command of a run's only server, or None if opening the store may still refuse the run."""
+    target = config.servers[0].target
+    is_sure = len(config.servers) == 1 and config.settings.store in (None, "temporary")
+    return target if is_sure and isinstance(target, Command) else None
+
+
+def _is_surely_valid(flag: str, value: str) -> bool:
+    if flag == "--client":
+        from mcp_guard.clients.limits import PRESETS
+
+        return value in PRESETS
+    return flag == "--name" and value.isprintable() and value[:1].isalnum()

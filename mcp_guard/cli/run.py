@@ -1,6 +1,7 @@
 """`mcp-guard run`: the proxy.
 
-The server is started first, so that it loads while we do. Hence the imports inside functions.
+The server is started as soon as that is safe (`early.py`), so that it loads while we do.
+Hence the imports inside functions.
 """
 
 import subprocess
@@ -8,24 +9,20 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from mcp_guard.cli.early import command_to_start
-from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.early import command_after_reading, command_before_reading, split_command
 from mcp_guard.cli.terminal import complain
+from mcp_guard.config.targets import Command
 from mcp_guard.errors import ConfigError
-from mcp_guard.system import processes
+from mcp_guard.system.processes import spawn
 
 _USAGE = "%(prog)s [--listen [HOST:]PORT] [SETTINGS] (-- COMMAND [ARG...] | --url URL | --config FILE)"
 
 
 def main(argv: list[str]) -> int:
-    started = _head_start(argv)
     try:
-        return _run(argv, started)
+        return _run(argv)
     except ConfigError as error:
-        if started is not None:
-            processes.signal_groups({started.pid}, "SIGKILL")
-            started.wait()
-        own_arguments = argv[: argv.index("--")] if "--" in argv else argv
+        own_arguments, _ = split_command(argv)
         if sys.stdin.isatty() or any(argument.partition("=")[0] == "--listen" for argument in own_arguments):
             raise
         complain(str(error))
@@ -36,15 +33,18 @@ def main(argv: list[str]) -> int:
         return 2
 
 
-def _head_start(argv: list[str]) -> "subprocess.Popen[bytes] | None":
-    if sys.platform != "win32" and (command := command_to_start(argv)) is not None:
+def _start(command: Command | None) -> "subprocess.Popen[bytes] | None":
+    if command is not None:
         with suppress(OSError, ValueError):  # the relay will try again, and say why it fails
-            return processes.spawn(command)
+            return spawn(command)
     return None
 
 
-def _run(argv: list[str], started: "subprocess.Popen[bytes] | None") -> int:
+def _run(argv: list[str]) -> int:
+    started = _start(command_before_reading(argv))
+
     from mcp_guard.cli.options import add_options, read_options
+    from mcp_guard.cli.parser import Parser
 
     parser = Parser("run", usage=_USAGE, description="Guard a server, for a client on stdio or on HTTP.")
     parser.add_argument(
@@ -52,6 +52,8 @@ def _run(argv: list[str], started: "subprocess.Popen[bytes] | None") -> int:
     )
     add_options(parser)
     options, config = read_options(parser, argv)
+    if started is None and options.listen is None:
+        started = _start(command_after_reading(config))
 
     from mcp_guard.runtime import loop
 
