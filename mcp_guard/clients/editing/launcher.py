@@ -1,6 +1,7 @@
 """The words with which a client starts the guard."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -9,9 +10,11 @@ from pathlib import Path
 
 from mcp_guard.errors import ConfigError
 
+_SPECIAL_TO_CMD = re.compile(r"[\s&^(),;=]")
+
 
 def installed_launcher() -> list[str]:
-    """Absolute, for a desktop client's PATH is short. A link is not followed: it outlives upgrades."""
+    """This guard's full path, as a desktop client's PATH is short. A link is kept: it outlives upgrades."""
     started = Path(sys.argv[0])
     folder = started.parent if started.stem == "mcp-guard" else Path(sysconfig.get_path("scripts"))
     script = shutil.which("mcp-guard", path=folder)
@@ -19,6 +22,7 @@ def installed_launcher() -> list[str]:
 
 
 def chosen_launcher(command: str) -> list[str]:
+    """The words of `--command`."""
     if os.path.isfile(command):
         return [command]
     words = shlex.shlex(command, posix=True)
@@ -33,6 +37,26 @@ def chosen_launcher(command: str) -> list[str]:
     return launcher
 
 
+def launcher_for(preset: str, launcher: list[str]) -> list[str]:
+    """The launcher as that client's config must hold it.
+
+    On Windows, Cline joins the words with spaces and gives them to cmd.exe. A short name such as
+    PROGRA~1 needs no quotes, so it also works in those of its versions that use no shell.
+    """
+    if sys.platform == "win32" and preset == "cline":
+        from mcp_guard.system.windows import short_path
+
+        def one_word(word: str) -> str:
+            if not _SPECIAL_TO_CMD.search(word):
+                return word
+            folder, name = os.path.split(word)
+            short = os.path.join(short_path(folder), name)  # the guard is recognised by its own name
+            return f'"{word}"' if _SPECIAL_TO_CMD.search(short) else short
+
+        return [one_word(word) for word in launcher]
+    return launcher
+
+
 def is_temporary(launcher: list[str]) -> bool:
-    """`uvx` and `pipx run` install into a cache, which may be cleared at any time."""
+    """Whether the guard lies in a cache, where `uvx` and `pipx run` put it, and may be cleared from."""
     return not {"archive-v0", ".cache", "Caches"}.isdisjoint(Path(launcher[0]).parts)
