@@ -14,6 +14,8 @@ from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, Json, Members, Raw
 
 RUN_BYTES = 1 << 16
+MOST_RUN_BYTES = 1 << 20
+"""A run that one item makes longer than this is not decoded, as that takes several times its size."""
 SMALL_FIELD_BYTES = 64
 LAST_SMALL_FIELDS = 8
 

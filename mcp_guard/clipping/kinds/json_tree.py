@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from mcp_guard.clipping import kinds
-from mcp_guard.clipping.json_runs import Container
+from mcp_guard.clipping.json_runs import MOST_RUN_BYTES, Container
 from mcp_guard.clipping.kinds import json_map
 from mcp_guard.clipping.kinds.json_shrink import KindShrinker, holds_records
 from mcp_guard.clipping.kinds.plain import PlainText
@@ -26,8 +26,7 @@ _PLAIN_MAP_BYTES = 400
 _MOST_JQ_BYTES = 100_000_000
 """What a plain path reads well within the limits of jq's process."""
 _LEAST_RECORDS = 8
-_MOST_RUN_BYTES = 1 << 20
-_MOST_SCALARS = 50_000
+_MOST_TINY_ITEMS = 50_000
 _MOST_MAPS = 3
 _MOST_TRIES = 6
 _MOST_STRINGS_DEEP = 4
@@ -226,18 +225,14 @@ class _Json:
 
 
 def _profile(container: Container) -> Profile | None:
-    """Of all the records, but of the first only where they are bare values, or one is too large to decode."""
-    profile = Profile()
+    """Of all the records, but of the first only where they are tiny, or one is too large to decode."""
+    profile, is_tiny = Profile(), container.size < 8 * container.count
     for run in container.runs():
-        if len(run) > _MOST_RUN_BYTES:
+        if len(run) > MOST_RUN_BYTES or (profile.count >= _MOST_TINY_ITEMS and is_tiny):
             break
         try:
-            decoded = codec.loads(run)
+            profile.add_json(run)
         except codec.UNREADABLE:  # a number past a double's range
-            break
-        records = decoded if container.is_list else list(decoded.values())
-        profile.add(records)
-        if profile.count >= _MOST_SCALARS and len(run) < 8 * len(records):
             break
     return profile if profile.count >= _LEAST_RECORDS else None
 

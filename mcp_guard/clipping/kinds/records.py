@@ -52,10 +52,10 @@ class _RecordCutter:
         for run in self._records.runs():
             self._firsts.append(self.profile.count)
             self._runs.append((run.start, run.end))
-            if isinstance(run.records, dict):
-                self.profile.add_columns(run.records, run.size)
-            else:
+            if isinstance(run.records, list):
                 self.profile.add(run.records)
+            else:
+                self.profile.add_columns(run.records, run.size)
 
     def cut(self, budget: int) -> Preview:
         records, text = self._records, self._text

@@ -6,21 +6,31 @@ What is kept does not grow with the number of records.
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, compress, islice, repeat, zip_longest
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, compress, repeat
 from operator import eq, itemgetter
-from typing import Any, NamedTuple
+from types import GenericAlias
+from typing import Any, NamedTuple, get_args
 
+from mcp_guard.clipping.kinds.records_columns import (
+    MISSING,
+    NUMBER,
+    Columns,
+    Layout,
+    alike_columns,
+    columns_by_key,
+    columns_by_position,
+    is_struct,
+    struct_columns,
+)
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import abridge, key_name
-
-MISSING: Any = ...
-"""Stands in a column for a record that lacks the field."""
 
 Place = Callable[[int], int]
 """From an index in a column to the index of its record."""
 
-_KINDS = {
+_KINDS: dict[Layout, str] = {
+    NUMBER: "num",
     str: "str",
     int: "num",
     float: "num",
@@ -98,9 +108,16 @@ class Field:
         self._lowest: list[tuple[float, int]] = []
         self._highest: list[tuple[float, int]] = []
 
-    def add(self, column: Sequence[Any], place: Place, only_type: type | None = None) -> None:
-        types = {only_type} if only_type else set(map(type, column))
-        kinds = {_KINDS[each] for each in types}
+    def add(self, column: Sequence[Any], place: Place, layout: Layout = Any) -> None:
+        if layout is not Any:
+            kind = (
+                "object"
+                if is_struct(layout)
+                else _KINDS[list if isinstance(layout, GenericAlias) else layout]
+            )
+            self._add_kind(kind, column, place, layout)
+            return
+        kinds = {_KINDS[each] for each in set(map(type, column))}
         if len(kinds) == 1:
             self._add_kind(kinds.pop(), column, place)
             return
@@ -109,14 +126,10 @@ class Field:
             mask = list(map(eq, of_each, repeat(kind)))
             self._add_kind(kind, list(compress(column, mask)), _among(mask, place))
 
-    def add_columns(
-        self, columns: Mapping[Any, tuple[Sequence[Any], type | None]], count: int, place: Place
-    ) -> None:
-        """Add objects that come as columns already, each with its one type if that is known."""
+    def add_columns(self, columns: Columns, count: int, place: Place) -> None:
+        """Add objects that come as columns already."""
         self._tally("object").add(range(count), place, has_values=False)
-        for step, (column, only_type) in columns.items():
-            if (child := self._child(step)) is not None:
-                child.add(column, place, only_type)
+        self._add_to_children(columns, place)
 
     def walk(self) -> Iterator["Field"]:
         yield self
@@ -170,14 +183,14 @@ class Field:
     def _tally(self, kind: str) -> _Tally:
         return self._tallies.get(kind) or self._tallies.setdefault(kind, _Tally())
 
-    def _add_kind(self, kind: str, column: Sequence[Any], place: Place) -> None:
+    def _add_kind(self, kind: str, column: Sequence[Any], place: Place, layout: Layout = Any) -> None:
         self._tally(kind).add(column, place, has_values=kind in ("str", "num", "bool"))
         if kind == "num":
             self._add_numbers(column, place)
         elif kind == "object" and self.depth < _MOST_DEPTH and not self._is_map:
-            self._add_objects(column, place)
+            self._add_to_children(self._columns(column) if layout is Any else struct_columns(column), place)
         elif kind == "list" and self.depth < _MOST_DEPTH:
-            self._add_lists(column, place)
+            self._add_lists(column, place, Any if layout is Any else get_args(layout)[0])
 
     def _add_numbers(self, column: Sequence[float], place: Place) -> None:
         """Keep the few lowest and highest. Most runs have none of them, or are in order already."""
@@ -213,32 +226,30 @@ class Field:
             if at >= 0 and max(value - high, low - value) > _FAR * (high - low) > 0:
                 yield Oddity(1.5, f"{name}{_label(value)}", [at])
 
-    def _add_objects(self, column: Sequence[dict[str, Any]], place: Place) -> None:
-        self._most_keys = self._most_keys or len(column[0]) + _LATE_KEYS
-        columns = _alike_columns(column)
-        if columns is None:
-            keys = dict.fromkeys(chain((key for key in self._children if isinstance(key, str)), *column))
-            if len(keys) > self._most_keys and self.depth:
-                self._is_map, self._children = True, {}
-                return
-            self.has_more |= len(keys) > self._most_keys
-            columns = (
-                (key, list(map(dict.get, column, repeat(key), repeat(MISSING))))
-                for key in islice(keys, min(self._most_keys, _MOST_FIELDS + 1))
-            )
-        for key, values in columns:
-            if (child := self._child(key)) is not None:
-                child.add(values, place)
+    def _columns(self, objects: Sequence[dict[str, Any]]) -> Columns:
+        self._most_keys = self._most_keys or len(objects[0]) + _LATE_KEYS
+        known = (key for key in self._children if isinstance(key, str))
+        columns = alike_columns(objects) if len(objects[0]) <= _MOST_FIELDS else None
+        keys = list(dict.fromkeys(chain(known, *([columns] if columns else objects))))
+        if len(keys) > self._most_keys and self.depth:
+            self._is_map, self._children = True, {}
+            return {}
+        most = min(self._most_keys, _MOST_FIELDS)
+        self.has_more |= len(keys) > most
+        return columns if columns and len(keys) == len(columns) else columns_by_key(objects, keys[:most])
 
-    def _add_lists(self, column: Sequence[list[Any]], place: Place) -> None:
+    def _add_to_children(self, columns: Columns, place: Place) -> None:
+        for step, (column, layout) in columns.items():
+            if (child := self._child(step)) is not None:
+                child.add(column, place, layout)
+
+    def _add_lists(self, column: Sequence[list[Any]], place: Place, item_layout: Layout) -> None:
         if self._are_rows is None:
             [(width, count)] = Counter(map(len, column)).most_common(1)
             self._are_rows = 1 < width <= _LATE_KEYS and count * 2 > len(column)
         if self._are_rows:
             self.has_more |= max(map(len, column)) > _LATE_KEYS
-            for position, values in enumerate(islice(zip_longest(*column, fillvalue=MISSING), _LATE_KEYS)):
-                if (child := self._child(position)) is not None:
-                    child.add(values, place)
+            self._add_to_children(columns_by_position(column, _LATE_KEYS), place)
         elif (items := list(chain.from_iterable(column))) and (child := self._child(None)) is not None:
             ends: list[int] = []
 
@@ -246,7 +257,7 @@ class Field:
                 ends.extend(() if ends else accumulate(map(len, column)))
                 return place(bisect_right(ends, index))
 
-            child.add(items, holder)
+            child.add(items, holder, item_layout)
 
     def _child(self, step: str | int | None) -> "Field | None":
         if step not in self._children:
@@ -271,17 +282,6 @@ class Field:
         elif repeats and len(values) > 1:
             kind = f"{kind} of {len(values)} values"
         return kind if tally.count == records else f"{kind} ({tally.count})"
-
-
-def _alike_columns(objects: Sequence[dict[str, Any]]) -> Iterator[tuple[str, list[Any]]] | None:
-    """None unless all have the same keys."""
-    keys = objects[0]
-    if sum(map(len, objects)) != len(keys) * len(objects):
-        return None
-    try:
-        return iter([(key, list(map(itemgetter(key), objects))) for key in keys])
-    except KeyError:
-        return None
 
 
 def _among(mask: list[bool], place: Place) -> Place:

@@ -12,12 +12,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from mcp_guard.clipping.json_runs import RUN_BYTES
+from mcp_guard.clipping.json_runs import MOST_RUN_BYTES, RUN_BYTES
+from mcp_guard.clipping.kinds.records_columns import Columns
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Raw
-
-MOST_RUN_BYTES = 1 << 20
-"""Decoded, a run takes several times its size. So a text with a larger record is not read as records."""
 
 _values = msgspec.json.Decoder().decode_lines
 _raw_values = msgspec.json.Decoder(Raw).decode_lines
@@ -36,9 +34,6 @@ _REPR_TOKEN = re.compile(
 )
 _AS_JSON = ((b"None", b"null"), (b"True", b"true"), (b"False", b"false"), (b"(", b"["), (b")", b"]"))
 _COMMAS_TRIED = 16
-
-Columns = dict[Any, tuple[list[Any], type | None]]
-"""Each column by its name or position, with its one type if that is known."""
 
 
 class Run(NamedTuple):

@@ -2,18 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any
 
-from mcp_guard.clipping.kinds.records_fields import MISSING, Field, Oddity, Room
-from mcp_guard.clipping.kinds.records_formats import Columns
+from mcp_guard.clipping.kinds.records_columns import (
+    MISSING,
+    Columns,
+    columns_by_key,
+    decoder_for,
+    struct_columns,
+)
+from mcp_guard.clipping.kinds.records_fields import Field, Oddity, Room
+from mcp_guard.wire import codec
 from mcp_guard.wire.text import abridge_bytes
 
 Find = Callable[[int, int], tuple[str, bytes, bool]]
 """From a record's index and the room for it: its place in words, its text, and whether that is all of it."""
 
+_MOST_MISSES = 4
 _MOST_ODD = 8
 _FEW_RECORDS = 10
 _MOST_BYTES = 6000
@@ -37,6 +45,24 @@ class Profile:
         self._errors: Counter[str] = Counter()
         """The error records of a log, by their message less its numbers."""
         self._first_errors: dict[str, int] = {}
+        self._decode: Callable[[bytes], Any] | None = None
+        self._misses = 0
+
+    def add_json(self, run: bytes) -> None:
+        """Add the values of a list or an object."""
+        if self._decode is not None and self._misses < _MOST_MISSES:
+            try:
+                structs = _values(self._decode(run))
+            except ValueError:
+                self._misses += 1
+            else:
+                self.add_columns(struct_columns(structs), len(structs))
+                return
+        decoded = codec.loads(run)
+        if self.count and not self._misses:  # the first run is short
+            self._decode = decoder_for(_values(decoded), in_list=isinstance(decoded, list))
+            self._misses += self._decode is None
+        self.add(_values(decoded))
 
     def add(self, records: Sequence[Any]) -> None:
         if not records:
@@ -44,13 +70,13 @@ class Profile:
         self._root.add(records, self.count.__add__)
         names = _log_fields(records[0]) if isinstance(records[0], dict) else ()
         if names and set(map(type, records)) == {dict}:
-            self._add_errors({name: list(map(dict.get, records, repeat(name))) for name in names})
+            self._add_errors(columns_by_key(records, names))
         self.count += len(records)
 
     def add_columns(self, columns: Columns, count: int) -> None:
         if count:
             self._root.add_columns(columns, count, self.count.__add__)
-            self._add_errors({name: columns[name][0] for name in _log_fields(columns)})
+            self._add_errors({name: columns[name] for name in _log_fields(columns)})
             self.count += count
 
     def map(self, opening: str, find: Find, room: int) -> str:
@@ -64,11 +90,11 @@ class Profile:
         odd = self._odd_lines(find, room - len(fields.encode()) - bool(fields), _MOST_ODD)
         return "\n".join(filter(None, [opening, fields, *odd]))
 
-    def _add_errors(self, columns: dict[str, Sequence[Any]]) -> None:
-        if self._errors.total() >= _MOST_ERRORS:
+    def _add_errors(self, columns: Columns) -> None:
+        if not columns or self._errors.total() >= _MOST_ERRORS:
             return
         hits: set[int] = set()
-        for name, column in columns.items():
+        for name, (column, _) in columns.items():
             is_level = name.lower() in _LEVEL_FIELDS
             texts = column if set(map(type, column)) == {str} else [_text(value) for value in column]
             if is_level:
@@ -77,7 +103,7 @@ class Profile:
             elif any(map("".join(texts).__contains__, _ERROR_WORDS)):
                 hits.update(compress(range(len(texts)), map(_ERROR_MESSAGE.search, texts)))
         for index in sorted(hits):
-            pattern = _DIGITS.sub("", " ".join(_text(column[index])[:80] for column in columns.values()))
+            pattern = _DIGITS.sub("", " ".join(_text(column[index])[:80] for column, _ in columns.values()))
             self._errors[pattern] += 1
             self._first_errors.setdefault(pattern, self.count + index)
 
@@ -125,7 +151,11 @@ class Profile:
         return f"Fields: {''.join(f'{entries[f]}; ' for f in entries if f in kept)}and more." if kept else ""
 
 
-def _log_fields(names: dict[Any, Any]) -> list[str]:
+def _values(decoded: list[Any] | dict[str, Any]) -> list[Any]:
+    return decoded if isinstance(decoded, list) else list(decoded.values())
+
+
+def _log_fields(names: Iterable[Any]) -> list[str]:
     return [
         name for name in names if str(name).lower() in _LEVEL_FIELDS or str(name).lower() in _MESSAGE_FIELDS
     ]

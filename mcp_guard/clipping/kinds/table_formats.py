@@ -14,9 +14,9 @@ from contextlib import suppress
 from itertools import accumulate, islice, zip_longest
 from typing import Any
 
-from mcp_guard.clipping.json_runs import RUN_BYTES
-from mcp_guard.clipping.kinds.records_fields import MISSING
-from mcp_guard.clipping.kinds.records_formats import MOST_RUN_BYTES, Columns, Records, Run
+from mcp_guard.clipping.json_runs import MOST_RUN_BYTES, RUN_BYTES
+from mcp_guard.clipping.kinds.records_columns import MISSING, NUMBER, Layout
+from mcp_guard.clipping.kinds.records_formats import Records, Run
 from mcp_guard.wire import codec
 
 _DELIMITERS = {"\t": "TSV", ",": "CSV", ";": "CSV", "|": "A table"}
@@ -83,7 +83,7 @@ class Table(Records):
             names, rows = list(run.records), zip(*(cells for cells, _ in run.records.values()), strict=True)
             if isinstance(names[0], int):
                 records: list[Any] = [[cell for cell in row if cell is not MISSING] for row in rows]
-            elif any(MISSING in cells for cells, only in run.records.values() if only is None):
+            elif any(MISSING in cells for cells, only in run.records.values() if only is Any):
                 records = [
                     {k: v for k, v in zip(names, row, strict=True) if v is not MISSING} for row in rows
                 ]
@@ -101,7 +101,7 @@ class Table(Records):
             rows, ragged = rows + len(cells[0]), ragged + misfits
             if ragged > 3 + rows // 50:
                 raise ValueError("the rows are not of one width")
-            columns: Columns = {}
+            columns: dict[str | int, tuple[list[Any], Layout]] = {}
             for name, column in zip([*self._names, self._name_for_extras], cells, strict=False):
                 was_read = name in leads
                 if name not in self._has_text and (numbers := self._numbers(name, column, leads, exact)):
@@ -109,7 +109,7 @@ class Table(Records):
                 else:
                     self.is_settled &= name in self._has_text or not was_read
                     self._has_text.add(name)
-                    columns[name] = column, None if misfits else str
+                    columns[name] = column, Any if misfits else str
             if cells[0]:
                 yield Run(start, end, len(cells[0]), columns)
             start = end
@@ -182,7 +182,7 @@ class Table(Records):
 
     def _numbers(
         self, name: str | int, cells: list[Any], leads: Counter[str | int], exact: bool
-    ) -> tuple[list[Any], type | None] | None:
+    ) -> tuple[list[Any], Layout] | None:
         """The cells as numbers, with null for an empty one. None for a column of text."""
         loads = codec.loads_exact if exact else codec.loads
         with suppress(TypeError, ValueError):
@@ -191,7 +191,7 @@ class Table(Records):
                 cells
             ):
                 leads[name] += len(cells)
-                return numbers, float
+                return numbers, NUMBER
         texts = Counter(cells)
         del texts[MISSING], texts[""]
         if self._delimiter == ";" and name not in leads and any(map(_DECIMAL_COMMA.fullmatch, texts)):
@@ -206,7 +206,7 @@ class Table(Records):
         leads[name] = lead
         values = dict(zip(found, loads(f"[{','.join(map(written.__getitem__, found))}]"), strict=True))
         values[""] = None
-        return list(map(values.get, cells, cells)), None
+        return list(map(values.get, cells, cells)), Any
 
 
 class MarkdownTable(Table):

@@ -11,9 +11,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from mcp_guard.clipping.json_runs import Container
+from mcp_guard.clipping.json_runs import MOST_RUN_BYTES, Container
 from mcp_guard.clipping.kinds.json_tree import find_json
-from mcp_guard.clipping.kinds.records_formats import MOST_RUN_BYTES, JsonValues, repr_as_json
+from mcp_guard.clipping.kinds.records_formats import JsonValues, repr_as_json
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json
 from mcp_guard.wire.mend import mend_valid_json
