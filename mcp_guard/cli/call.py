@@ -3,9 +3,11 @@
 import os
 import sys
 from codecs import BOM_UTF8
+from collections.abc import Collection
 from dataclasses import replace
 
-from mcp_guard.cli.options import add_options, read_options
+from mcp_guard.cli.entries import UPSTREAMS, Subject, read_subjects
+from mcp_guard.cli.options import add_options
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import complain, counted, one_line, printable, show
 from mcp_guard.cli.visit import Visit, run_visits
@@ -17,12 +19,13 @@ from mcp_guard.hub import names
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members
 
-_USAGE = "mcp-guard call TOOL [JSON] [SETTINGS] (-- COMMAND [ARG...] | --url URL | --config FILE)"
-
 
 def main(argv: list[str]) -> int:
     parser = Parser(
-        "call", usage=_USAGE, description="Make one guarded call, and show what the model would get."
+        "call",
+        usage=f"mcp-guard call TOOL [JSON] [SETTINGS] {UPSTREAMS}",
+        description="Make one guarded call, and show what the model would get.\n"
+        "With --client alone, call through a guarded entry of that client's config.",
     )
     parser.add_argument("tool", metavar="TOOL", help="the tool's name; with several servers, SERVER__TOOL")
     parser.add_argument(
@@ -36,13 +39,14 @@ def main(argv: list[str]) -> int:
         "--structured", action="store_true", help="show structuredContent in place of content"
     )
     add_options(parser)
-    options, config = read_options(parser, argv)
+    options, subjects = read_subjects(parser, argv)
     if not options.tool.isprintable():
         raise ConfigError(f"{options.tool!r} is not a tool's name")
     arguments = _read_arguments(options.arguments)
 
-    config, tool = _narrowed(config, options.tool)
-    visit = Visit(config, lambda session: session.call_tool(tool, arguments))
+    config, tool = _entry_for(options.tool, subjects)
+    config, prefix = _server_for(tool, config)
+    visit = Visit(config, lambda session: session.call_tool(tool, arguments), prefix)
     if not run_visits(visit.run):
         return 1
     for note in visit.notes:
@@ -53,29 +57,46 @@ def main(argv: list[str]) -> int:
         return 1
     is_error = codec.get(result, "isError") is True
     lines = [printable(text.removesuffix("\n")) for text in _view(result, structured=options.structured)]
+    if len(lines) > 1 and CLIPPED_KEY in codec.get_members(result, "_meta"):
+        lines.insert(1, "")  # between the notice and the preview
     if visit.records:
         lines += ["", _sizes(visit.records[-1], is_error=is_error)]
-    if _is_retained(result):
-        lines.append(_about_retrieval(config))
-    show(lines)
+    show([*lines, *_about_retrieval(result, config)])
     return int(is_error)
 
 
-def _narrowed(config: Config, tool: str) -> tuple[Config, str]:
-    """Only the server that has the tool, and its own name for it, so that no other is started or awaited."""
-    if len(config.servers) == 1 or tool == config.retrieval_tool:
-        return config, tool
+def _entry_for(tool: str, subjects: list[Subject]) -> tuple[Config, str]:
+    """The guard that has the tool, and its name there."""
+    for subject in sorted(subjects, key=lambda subject: -len(subject.key)):
+        config, own = subject.config, tool.removeprefix(names.join(subject.key, "") if subject.key else "")
+        if config and (own != tool or tool == config.retrieval_tool):
+            return config, own
+        if own != tool:
+            raise ConfigError(f"{subject.path}: {subject.key} cannot be called from here: {subject.problem}")
+    configs = {subject.key: subject.config for subject in subjects if subject.config}
+    if len(configs) > 1:
+        raise _no_such_server(tool, configs)
+    if not configs:
+        problems = "; ".join(f"{subject.key}: {subject.problem}" for subject in subjects)
+        raise ConfigError(f"no server can be called from here ({problems})")
+    return next(iter(configs.values())), tool
+
+
+def _server_for(tool: str, config: Config) -> tuple[Config, str | None]:
+    """Only the server that has the tool, so that no other is started, and its prefix if it has one."""
+    if len(config.servers) == 1:
+        return config, None
     prefixes = names.prefixes([server.name for server in config.servers])
     servers = {prefixes[server.name]: server for server in config.servers}
-    prefix, own_name = names.split(tool)
+    prefix = next(iter(servers)) if tool == config.retrieval_tool else names.split(tool)[0]
     if prefix not in servers:
-        form = names.join("SERVER", "TOOL")
-        raise ConfigError(
-            f"with several servers, a tool is {form}. For SERVER, {suggestion(prefix, servers)}"
-        )
-    if names.is_altered(tool):  # only the hub can tell what it stands for
-        return config, tool
-    return replace(config, servers=(servers[prefix],)), own_name
+        raise _no_such_server(tool, servers)
+    return replace(config, servers=(servers[prefix],)), prefix
+
+
+def _no_such_server(tool: str, servers: Collection[str]) -> ConfigError:
+    form, meant = names.join("SERVER", "TOOL"), suggestion(names.split(tool)[0], servers)
+    return ConfigError(f"with several servers, a tool is {form}. For SERVER, {meant}")
 
 
 def _read_arguments(text: str) -> codec.Raw:
@@ -145,12 +166,11 @@ def _sizes(record: CallRecord, *, is_error: bool) -> str:
     return f"{before} from the server, {record.sent_bytes:,} to the model ({notes})."
 
 
-def _is_retained(result: Members) -> bool:
-    clipped = codec.get_members(codec.get_members(result, "_meta"), CLIPPED_KEY)
-    return codec.get(clipped, "id") is not None
-
-
-def _about_retrieval(config: Config) -> str:
-    if config.settings.store:
-        return "The original is in the shared store, so `mcp-guard call` can make the notice's call too."
-    return "The notice's call works under `mcp-guard run`, not here: the original ended with this command."
+def _about_retrieval(result: Members, config: Config) -> list[str]:
+    clip_id = codec.get(codec.get_members(codec.get_members(result, "_meta"), CLIPPED_KEY), "id")
+    if not isinstance(clip_id, str):
+        return []
+    if config.settings.store == "temporary":
+        return ["The store is temporary, so the original ended with this command."]
+    arguments = codec.dumps({"id": clip_id, "grep": "PATTERN"}).decode()
+    return [one_line(f"To read more, repeat this command with: {config.retrieval_tool} '{arguments}'")]

@@ -4,11 +4,13 @@ import os
 import tempfile
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import IO
+from itertools import groupby
+from typing import IO, TypeVar
 
 import anyio
 
-from mcp_guard.cli.options import add_options, read_options
+from mcp_guard.cli.entries import UPSTREAMS, Subject, read_subjects
+from mcp_guard.cli.options import add_options
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import counted, one_line, printable, show, table
 from mcp_guard.cli.visit import Visit, run_visits
@@ -18,8 +20,10 @@ from mcp_guard.runtime.session import Session
 from mcp_guard.tools.catalog import Tool
 from mcp_guard.tools.schemas import Schema
 from mcp_guard.wire import codec
+from mcp_guard.wire.revisions import STATELESS_REVISIONS
 
-_USAGE = "mcp-guard check [SETTINGS] (-- COMMAND [ARG...] | --url URL | --config FILE)"
+T = TypeVar("T")
+
 _HEADINGS = ("tool", "access", "cap", "preview", "keep", "retain", "validate", "arguments", "if larger")
 _STDERR_BYTES = 4096
 _STDERR_LINES = 15
@@ -28,18 +32,28 @@ _STDERR_LINES = 15
 @dataclass(frozen=True)
 class _Found:
     identity: str
+    revision: str
     tools: list[Tool]
 
 
 @dataclass
 class _Check:
+    subject: Subject
     server: Server
-    visit: Visit[_Found]
+    is_one_of_several: bool
+    found: _Found | None = None
+    failure: str = ""
+    notes: list[str] = field(default_factory=list)
     stderr: list[str] = field(default_factory=list)
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser("check", usage=_USAGE, description="Connect, and list the tools and the limits on each.")
+    parser = Parser(
+        "check",
+        usage=f"mcp-guard check [SETTINGS] {UPSTREAMS}",
+        description="Connect, and list the tools and the limits on each.\n"
+        "With --client alone, check each guarded entry of that client's config.",
+    )
     parser.add_argument(
         "--timeout",
         type=float,
@@ -48,10 +62,15 @@ def main(argv: list[str]) -> int:
         help="how long to wait for a server (default 60)",
     )
     add_options(parser)
-    options, config = read_options(parser, argv)
+    options, subjects = read_subjects(parser, argv)
     if not options.timeout > 0:
         parser.error("--timeout must be more than 0 seconds")
-    checks = [_Check(server, Visit(_alone(server), _look)) for server in config.servers]
+    checks = [
+        _Check(subject, server, len(subject.config.servers) > 1)
+        for subject in subjects
+        if subject.config
+        for server in subject.config.servers
+    ]
 
     async def check_all() -> None:
         async with anyio.create_task_group() as tasks:
@@ -60,29 +79,53 @@ def main(argv: list[str]) -> int:
 
     if not run_visits(check_all):
         return 1
-    for check in checks:
-        show([*_describe(check), ""])
-    failures = sum(check.visit.result is None for check in checks)
-    show([*_unused_tables(checks), _conclusion(config, failures)])
-    return int(failures > 0)
+    for path, in_file in groupby(subjects, lambda subject: subject.path):
+        if path is not None:
+            show([one_line(f"In {path}:"), ""])
+        for subject in in_file:
+            if subject.config is None:
+                state = "failed" if subject.is_broken else "not checked"
+                show([one_line(f"{subject.key}: {state}: {subject.problem}"), ""])
+            for check in checks:
+                if check.subject is subject:
+                    show([*_describe(check), ""])
+    broken = sum(subject.is_broken for subject in subjects)
+    failures = broken + sum(check.found is None for check in checks)
+    show([*_unused_tables(checks), _conclusion(subjects, len(checks) + broken, failures)])
+    return int(failures > 0 or not checks)
 
 
 async def _run(check: _Check, seconds: float) -> None:
-    visit = check.visit
+    """Look at a server alone, for its own names and errors. One of several must then pass the hub too."""
+    config = _alone(check.server)
+    found = await _visit(check, Visit(config, _look), seconds)
+    if found and check.is_one_of_several:
+        hub = Visit(config, Session.list_tools, prefix=check.server.name)
+        if await _visit(check, hub, seconds) is None:
+            stateless = found.revision in STATELESS_REVISIONS
+            advice = f". It speaks only {found.revision}: give it a guard of its own" if stateless else ""
+            check.failure = f"it works alone, but not as one of several: {check.failure.rstrip('.')}{advice}"
+            return
+    check.found = found
+
+
+async def _visit(check: _Check, visit: Visit[T], seconds: float) -> T | None:
     with tempfile.TemporaryFile() as stderr:
         with anyio.move_on_after(seconds):
             await visit.run(stderr)
         check.stderr = _last_lines(stderr)
+    check.notes, check.failure = check.notes or visit.notes, visit.failure
     if visit.result is None and not visit.failure:
         why = "waits for you to sign in" if isinstance(check.server.target, Remote) else "is slow to start"
-        visit.failure = f"no answer in {seconds:g} s (raise --timeout if it {why})"
+        check.failure = f"no answer in {seconds:g} s (raise --timeout if it {why})"
+    return None if check.failure else visit.result
 
 
 async def _look(session: Session) -> _Found:
     name_and_version = (codec.get(session.server_info, key) for key in ("name", "version"))
     identity = " ".join(str(part) for part in name_and_version if part) or "unnamed"
     tools = [Tool(str(codec.get(tool, "name")), tool) for tool in await session.list_tools()]
-    return _Found(f"{identity}, revision {session.revision}", tools)
+    return _Found(identity, session.revision, tools)
 
 
 def _alone(server: Server) -> Config:
@@ -99,18 +142,22 @@ def _last_lines(file: IO[bytes]) -> list[str]:
 
 
 def _describe(check: _Check) -> list[str]:
-    server, found = check.server, check.visit.result
-    details = [one_line(note) for note in check.visit.notes]
+    server, found = check.server, check.found
+    details = [one_line(note) for note in check.notes]
     if found is None:
-        state = f"failed: {check.visit.failure}"
+        state = f"failed: {check.failure}"
         if check.stderr:
             details += ["The end of its stderr:", *(f"  {printable(line)}" for line in check.stderr)]
     else:
-        state = f"ok, {found.identity}, {counted(len(found.tools), 'tool')}"
+        state = f"ok, {found.identity}, revision {found.revision}, {counted(len(found.tools), 'tool')}"
         if found.tools:
             details += table([_HEADINGS, *(_limits(server, tool) for tool in found.tools)], right=(2, 3, 7))
         details += [one_line(problem) for tool in found.tools for problem in _problems(tool)]
-    return [one_line(f"{server.name}: {state}"), *(f"  {line}" for line in details)]
+    key = check.subject.key
+    if key and server.settings.entry not in (None, key):
+        details.append(one_line(f"Its --entry is not {key}, so notices name a wrong tool: run wrap again."))
+    name = f"{key}, {server.name}" if key and check.is_one_of_several else key or server.name
+    return [one_line(f"{name}: {state}"), *(f"  {line}" for line in details)]
 
 
 def _limits(server: Server, tool: Tool) -> list[str]:
@@ -146,7 +193,7 @@ def _unused_tables(checks: list[_Check]) -> list[str]:
     tables: dict[str, str] = {}
     used = set()
     for check in checks:
-        found = check.visit.result
+        found = check.found
         tables |= check.server.tool_tables
         for place, glob in check.server.tool_tables.items():
             if found is None or any(
@@ -156,9 +203,11 @@ def _unused_tables(checks: list[_Check]) -> list[str]:
     return [one_line(f"{place} matches no tool.") for place in tables if place not in used]
 
 
-def _conclusion(config: Config, failures: int) -> str:
-    servers = counted(len(config.servers), "server")
+def _conclusion(subjects: list[Subject], servers: int, failures: int) -> str:
     if failures:
-        return f"{failures} of {servers} failed."
-    added = f" The guard adds the tool {config.retrieval_tool}." if config.retrieval_tool else ""
-    return one_line(f"{servers} ok.{added}")
+        return f"{failures} of {counted(servers, 'server')} failed."
+    if not servers:
+        return "No server could be checked. `mcp-guard wrap` puts the guard before them."
+    tools = [tool for subject in subjects if subject.config and (tool := subject.config.retrieval_tool)]
+    added = f" The guard adds the tool{'s' * (len(tools) > 1)} {', '.join(tools)}." if tools else ""
+    return one_line(f"{counted(servers, 'server')} ok.{added}")

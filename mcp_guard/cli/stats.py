@@ -14,6 +14,7 @@ import msgspec
 
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import counted, show, table
+from mcp_guard.clients.tool_names import RETRIEVAL_PREFIX
 from mcp_guard.errors import ConfigError
 from mcp_guard.guard.record import Outcome
 from mcp_guard.runtime.events import FORMAT_VERSION, RECORD_START
@@ -35,6 +36,9 @@ class _Record(_Versioned):
     result_bytes: _Bytes
     sent_bytes: _Bytes
     clipped: bool
+    retrieval: bool | None = None
+    """None in the records of earlier releases, which also lack `original`."""
+    original: str = ""
 
 
 _decode = msgspec.json.Decoder(_Record, strict=False).decode
@@ -46,7 +50,10 @@ class Counts:
     calls: int = 0
     clips: int = 0
     refusals: int = 0
-    bytes_saved: int = 0
+    clips_read: int = 0
+    retrievals: int = 0
+    bytes_retrieved: int = 0
+    bytes_cut: int = 0
     sizes: list[int] = field(default_factory=list)
     """Of the results that the server gave. A refused, failed or cancelled call has none."""
 
@@ -59,6 +66,9 @@ class Summary:
     largest_bytes: int | None
     clips: int
     refusals: int
+    clips_read: int
+    retrievals: int
+    bytes_retrieved: int
     bytes_saved: int
     histogram: list[int]
 
@@ -78,9 +88,18 @@ def summarize(*parts: Counts) -> Summary:
         largest_bytes=percentile(100),
         clips=sum(part.clips for part in parts),
         refusals=sum(part.refusals for part in parts),
-        bytes_saved=sum(part.bytes_saved for part in parts),
+        clips_read=sum(part.clips_read for part in parts),
+        retrievals=sum(part.retrievals for part in parts),
+        bytes_retrieved=sum(part.bytes_retrieved for part in parts),
+        bytes_saved=sum(part.bytes_cut - part.bytes_retrieved for part in parts),
         histogram=[end - start for start, end in pairwise(edges)],
     )
+
+
+@dataclass(slots=True)
+class _StoredClip:
+    counts: Counts
+    was_read: bool = False
 
 
 class Tally:
@@ -88,10 +107,27 @@ class Tally:
         self.tools: defaultdict[tuple[str, str], Counts] = defaultdict(Counts)
         """By server and tool."""
         self.skipped_lines = 0
+        self._records = 0
+        self._clips: dict[str, _StoredClip] = {}
+        """By the digest of their ids."""
+        self._latest: dict[str, _StoredClip] = {}
+        """By server, for records that have no digest."""
+        self._retrievals: list[tuple[_Record, _StoredClip | None]] = []
+
+    def charge_retrievals(self) -> None:
+        """Count each retrieval under the tool whose result it read, which may be in another file."""
+        for record, guess in self._retrievals:
+            clip = self._clips.get(record.original, guess)
+            counts = clip.counts if clip else self.tools[record.server, record.tool]
+            counts.retrievals += 1
+            counts.bytes_retrieved += record.sent_bytes
+            if clip and not clip.was_read:
+                clip.was_read = True
+                counts.clips_read += 1
 
     def read(self, path: str) -> None:
         """Raises OSError, or ConfigError for a file that is not an events file of our format."""
-        calls_before, foreign = self._calls, False
+        records_before, foreign = self._records, False
         with open(path, "rb") as file:
             for number, line in enumerate(file, 1):
                 try:
@@ -103,14 +139,10 @@ class Tally:
                 else:
                     _check_version(record, path, number)
                     self._add(record)
-        if foreign and self._calls == calls_before:
+        if foreign and self._records == records_before:
             raise ConfigError(
                 f"{path} holds no records: give a file as --events wrote it (JSON Lines, in UTF-8)"
             )
-
-    @property
-    def _calls(self) -> int:
-        return sum(counts.calls for counts in self.tools.values())
 
     def _salvage(self, line: bytes, path: str, number: int) -> None:
         """Another guard may have appended its record to a torn one."""
@@ -125,6 +157,10 @@ class Tally:
         self.skipped_lines += torn
 
     def _add(self, record: _Record) -> None:
+        self._records += 1
+        if record.retrieval or (record.retrieval is None and record.tool.startswith(RETRIEVAL_PREFIX)):
+            self._retrievals.append((record, None if record.retrieval else self._latest.get(record.server)))
+            return
         counts = self.tools[record.server, record.tool]
         counts.calls += 1
         if record.outcome in ("ok", "error"):
@@ -133,7 +169,10 @@ class Tally:
             counts.refusals += 1
         if record.clipped:
             counts.clips += 1
-            counts.bytes_saved += max(0, record.result_bytes - record.sent_bytes)
+            counts.bytes_cut += max(0, record.result_bytes - record.sent_bytes)
+            self._latest[record.server] = clip = _StoredClip(counts)
+            if record.original:
+                self._clips[record.original] = clip
 
 
 def _check_version(record: _Versioned, path: str, number: int) -> None:
@@ -148,7 +187,19 @@ def _may_be_torn(line: bytes) -> bool:
     return RECORD_START.startswith(line[: len(RECORD_START)]) and not line.endswith(b"}")
 
 
-_HEADINGS = ("server", "tool", "calls", "p50", "p99", "largest", "clips", "refusals", "saved", "sizes")
+_HEADINGS = (
+    "server",
+    "tool",
+    "calls",
+    "p50",
+    "p99",
+    "largest",
+    "clips",
+    "read",
+    "refusals",
+    "saved",
+    "sizes",
+)
 _HEIGHTS = "·▁▂▃▄▅▆▇█"
 _BAR_CELLS = 30
 
@@ -167,6 +218,7 @@ def main(argv: list[str]) -> int:
             tally.read(os.path.expanduser(path))
         except OSError as error:
             raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    tally.charge_retrievals()
     rows = [(server, tool, summarize(counts)) for (server, tool), counts in sorted(tally.tools.items())]
     rows.sort(key=lambda row: row[2].largest_bytes or 0, reverse=True)
     total = summarize(*tally.tools.values())
@@ -188,7 +240,13 @@ def _as_text(rows: list[Row], total: Summary, skipped_lines: int) -> list[str]:
     lines = ["No calls are recorded yet."]
     if rows:
         shown = [*rows, ("total", "", total)] if len(rows) > 1 else rows
-        lines = table([_HEADINGS, *(_cells(*row) for row in shown)], right=range(2, 9))
+        lines = table([_HEADINGS, *(_cells(*row) for row in shown)], right=range(2, 10))
+    if total.clips or total.retrievals:
+        cost = f"{counted(total.retrievals, 'retrieval')} cost {_size(total.bytes_retrieved)}"
+        lines += [
+            "",
+            f"The model read more of {total.clips_read:,} of {counted(total.clips, 'clip')}: {cost}.",
+        ]
     if any(total.histogram):
         lines += ["", *_histogram(total.histogram)]
     if skipped_lines:
@@ -203,6 +261,7 @@ def _cells(server: str, tool: str, summary: Summary) -> list[str]:
         f"{summary.calls:,}",
         *map(_size, (summary.p50_bytes, summary.p99_bytes, summary.largest_bytes)),
         f"{summary.clips:,}",
+        f"{summary.clips_read:,}",
         f"{summary.refusals:,}",
         _size(summary.bytes_saved),
         "".join(_HEIGHTS[height] for height in _scaled(summary.histogram, len(_HEIGHTS) - 1)),
@@ -227,6 +286,6 @@ def _size(size: int | None) -> str:
     if size is None:
         return "-"
     for unit, name in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")):
-        if size >= unit:
+        if abs(size) >= unit:
             return f"{size / unit:.1f}".removesuffix(".0") + f" {name}"
     return f"{size} B"

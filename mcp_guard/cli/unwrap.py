@@ -6,7 +6,7 @@ from mcp_guard.clients.entry import Entry
 from mcp_guard.clients.guard_line import read_guard_line
 from mcp_guard.clients.unwrapping import unwrapped
 
-_WRITTEN_BY_WRAP = ("--client", "--name", "--url", "--transport", "--header", "--header-env")
+_WRITTEN_BY_WRAP = ("--client", "--name", "--entry", "--url", "--transport", "--header", "--header-env")
 
 
 def main(argv: list[str]) -> int:
@@ -22,7 +22,7 @@ def decide(entry: Entry) -> Decision:
     settings = [
         flag if flag == "--store" else f"{flag} {value}".strip()
         for flag, value in line.options
-        if flag not in _WRITTEN_BY_WRAP
+        if flag not in _WRITTEN_BY_WRAP and not flag.startswith("--oauth-")
     ]
     said = f"unwrapped, and its settings went too: {' '.join(settings)}" if settings else "unwrapped"
     return Decision(entry, said, unwrapped(entry, line))

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import IO, Generic, TypeVar
+from functools import partial
+from typing import IO, Any, Generic, TypeVar
 
 import anyio
 
@@ -14,36 +15,46 @@ from mcp_guard.guard.record import CallRecord
 from mcp_guard.runtime import loop
 from mcp_guard.runtime.assembly import open_service
 from mcp_guard.runtime.session import RequestFailed, Session, converse
+from mcp_guard.transports.endpoint import Endpoint
 
 T = TypeVar("T")
 
-_notes: ContextVar[list[str]] = ContextVar("notes")
+_current: "ContextVar[Visit[Any]]" = ContextVar("visit")
 
 
 @dataclass
 class Visit(Generic[T]):
     config: Config
     talk: Callable[[Session], Awaitable[T]]
+    prefix: str | None = None
+    """Put a hub before the one server, as `run` does where there are several. This is its name there."""
     result: T | None = None
     failure: str = ""
     records: list[CallRecord] = field(default_factory=list)
-    _logged: list[str] = field(default_factory=list)
+    logged: list[str] = field(default_factory=list)
 
     @property
     def notes(self) -> list[str]:
         """What the guard logged, but for what the failure says again."""
-        return [line for line in self._logged if line not in self.failure]
+        return [line for line in self.logged if line not in self.failure]
 
     async def run(self, child_stderr: IO[bytes] | None = None) -> None:
-        """Give each visit a task of its own, as that is how their log lines are told apart."""
-        _notes.set(self._logged)
+        """Connect and talk. Visits that overlap need a task each, by which their log lines are told apart."""
+        _current.set(self)
         async with open_service(
             self.config, observe=self.records.append, child_stderr=child_stderr
         ) as service:
+            serve: Callable[[Endpoint], Awaitable[object]] = service.serve
+            if self.prefix is not None:
+                from mcp_guard.runtime.hub import run_hub
+
+                serve = partial(
+                    run_hub, servers={self.prefix: serve}, retrieval_tool=self.config.retrieval_tool
+                )
             try:
-                await converse(service.serve, self._talk)
+                await converse(serve, self._talk)
             except RequestFailed as error:
-                self.failure = str(error)
+                self.failure = self.failure or str(error)
 
     async def _talk(self, session: Session) -> None:
         self.result = await self.talk(session)
@@ -66,9 +77,12 @@ def run_visits(work: Callable[[], Awaitable[None]]) -> bool:
 
 
 def _hold_as_note(record: logging.LogRecord) -> bool:
-    """A warning, such as where to sign in, cannot wait for the report."""
-    notes = _notes.get(None)
-    if notes is None or record.levelno > logging.INFO:
+    """Keep a log line for its visit's report. A warning, such as where to sign in, cannot wait for that."""
+    visit = _current.get(None)
+    if visit is not None and "is left out" in str(record.msg) and isinstance(record.args, tuple):
+        visit.failure = str(record.args[-1])  # the hub goes on without the server, and only logs why
+        return False
+    if visit is None or record.levelno > logging.INFO:
         return True
-    notes.append(record.getMessage())
+    visit.logged.append(record.getMessage())
     return False

@@ -5,6 +5,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,30 +18,33 @@ from mcp_guard.clients.editing.outcome import Plan, make_plan, save
 from mcp_guard.clients.editing.wrapper import Wrapper
 from mcp_guard.clients.entry import CannotRewrite, Entry
 from mcp_guard.clients.file import ClientFile, read_client_file
-from mcp_guard.clients.guard_line import read_guard_line
-from mcp_guard.clients.limits import client_key
+from mcp_guard.clients.guard_line import Option, read_guard_line
 from mcp_guard.clients.rules import blocking_rules
-from mcp_guard.clients.table import CLIENTS, Client, find_files, is_in_project, patterns
-from mcp_guard.errors import ConfigError, suggestion
+from mcp_guard.clients.table import CLIENTS, Client, client_named, config_files, find_files, is_in_project
+from mcp_guard.errors import ConfigError
+
+_OWN_FLAGS = ("--client", "--dry-run", "--remote", "--command")
+_DONE = {"wrap": "Wrapped", "unwrap": "Unwrapped", "update": "Updated"}
 
 
 def main(argv: list[str]) -> int:
     parser = make_parser("wrap", "Put the guard before each stdio server in a client's config.")
     parser.add_argument(
-        "--remote", action="store_true", help="also convert URL entries that authenticate by header"
+        "--remote", action="store_true", help="also convert URL entries that the guard can sign in to"
     )
     parser.add_argument(
         "--command", help="how the client starts the guard; default: the full path of this installation"
     )
-    options = parser.read(argv)
+    options, settings = _read_with_settings(parser, argv)
     launcher = installed_launcher() if options.command is None else chosen_launcher(options.command)
 
     def plan_for(file: ClientFile) -> Plan:
         preset = (options.client or file.client).name
-        return make_plan(file, Wrapper(file.entries(), launcher, preset, remote=options.remote).decide)
+        wrapper = Wrapper(file.entries(), launcher, preset, remote=options.remote, settings=settings(preset))
+        return make_plan(file, wrapper.decide)
 
     def advice(plan: Plan) -> Iterator[str]:
-        if not plan.changes:
+        if all(read_guard_line(change.entry.argv or []) for change in plan.changes):
             return
         redo = "wrap with" if options.dry_run else "unwrap, then wrap with"
         if not (options.client or plan.file.client).name:
@@ -53,10 +57,49 @@ def main(argv: list[str]) -> int:
     return carry_out("wrap", options, plan_for, advice)
 
 
+def _read_with_settings(
+    parser: Parser, argv: list[str]
+) -> tuple[argparse.Namespace, Callable[[str], list[Option]]]:
+    """The options, and a function that checks the settings against a preset and gives their flags."""
+    if all(word.partition("=")[0] in _OWN_FLAGS for word in argv if word.startswith("-")):
+        return parser.read(argv), lambda _: []  # the settings take pydantic, which is slow to import
+    from mcp_guard.cli.options import add_settings, flag_of
+    from mcp_guard.config.load import read_flags, variable_name
+    from mcp_guard.config.precedence import settings_of
+    from mcp_guard.config.settings import FLAG_KEYS, LISTEN_KEYS
+    from mcp_guard.config.table import Table
+
+    keys = [key for key in FLAG_KEYS if key not in ("client", "name", "entry", *LISTEN_KEYS)]
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings, for each guard to read")
+    add_settings(parser, keys)
+    options = parser.read(argv)
+    given = {key: value for key in keys if (value := getattr(options, key)) is not None}
+    if re.search("[@?]", given.get("store", "")):
+        parser.error(f"--store may hold a password, which `ps` would show: set {variable_name('store')}")
+
+    def flags(preset: str) -> list[Option]:
+        layer = read_flags(Table({**given, "client": preset} if preset else given, flag_of))
+        settings_of([layer], listening=False)
+        written = {**given, "config": options.config} if options.config else given
+        return [_option(flag_of(key), value) for key, value in written.items()]
+
+    if options.config and not os.path.isfile(os.path.expanduser(options.config)):
+        parser.error(f"--config names {options.config}, which is not a file")
+    return options, flags
+
+
+def _option(flag: str, value: str | bool) -> Option:
+    if isinstance(value, bool):
+        return flag if value else flag.replace("--", "--no-"), ""
+    # The client starts the guard in some other folder. It is left to the client to expand a variable.
+    is_relative = flag in ("--events", "--config") and not value.startswith(("~", "$", "{"))
+    return flag, os.path.abspath(value) if is_relative else value
+
+
 def make_parser(verb: str, description: str) -> Parser:
     parser = Parser(verb, description=f"{description}\nWith no FILE and no --client, list the configs found.")
     parser.add_argument("file", nargs="?", metavar="FILE", help="default: every file of --client")
-    parser.add_argument("--client", metavar="NAME", type=_client, help=", ".join(CLIENTS))
+    parser.add_argument("--client", metavar="NAME", type=client_named, help=", ".join(CLIENTS))
     parser.add_argument("--dry-run", action="store_true", help="print the diff, with secrets masked")
     return parser
 
@@ -88,22 +131,12 @@ def carry_out(
     return 0 if len(done) == len(plans) else 1
 
 
-def _client(name: str) -> Client:
-    key = client_key(name)
-    if key not in CLIENTS:
-        raise ConfigError(f"unknown client {name!r}: {suggestion(key, CLIENTS)}")
-    return CLIENTS[key]
-
-
 def _paths(options: argparse.Namespace) -> list[Path]:
     if options.file is not None:
         if options.file in CLIENTS and not os.path.isfile(options.file):
             raise ConfigError(f"there is no file {options.file}: did you mean --client {options.file}?")
         return [Path(os.path.expanduser(options.file))]
-    if paths := find_files(options.client):
-        return paths
-    tried = ", ".join(str(folder / glob) for folder, glob in patterns(options.client))
-    raise ConfigError(f"found no config of {options.client.title}: name the FILE (looked for {tried})")
+    return config_files(options.client)
 
 
 def _report(plan: Plan, advice: Iterable[str]) -> None:
@@ -133,12 +166,14 @@ def _rules_to_change(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]
 def _summary(verb: str, options: argparse.Namespace, changed: list[Plan]) -> str:
     if not changed:
         return "Nothing changed."
-    servers = counted(sum(len(plan.changes) for plan in changed), "server")
-    what = f"{servers} in {counted(len(changed), 'file')}"
+    changes = [change for plan in changed for change in plan.changes]
+    what = f"{counted(len(changes), 'server')} in {counted(len(changed), 'file')}"
+    if verb == "wrap" and all(read_guard_line(change.entry.argv or []) for change in changes):
+        verb = "update"
     if options.dry_run:
         return f"Would {verb} {what}. Nothing was written."
     title = (options.client or changed[0].file.client).title
-    return f"{verb.capitalize()}ped {what}. Restart {title} for this to take effect."
+    return f"{_DONE[verb]} {what}. Restart {title} for this to take effect."
 
 
 def _list_configs(verb: str) -> None:

@@ -12,12 +12,27 @@ from pathlib import Path
 from mcp_guard.clients.documents.layout import KeyPath, Table
 from mcp_guard.clients.entry import Entry
 from mcp_guard.clients.file import ClientFile, read_client_file, read_document, table_at
-from mcp_guard.clients.table import find_files, user_folders
+from mcp_guard.clients.table import Client, config_files, find_files, user_folders
 from mcp_guard.clients.tool_names import name_in_client
+from mcp_guard.errors import ConfigError
 
 _ALLOWED_TOOLS_KEYS = ("enabled_tools", "includeTools", "tools")
 _DENIED_TOOLS_KEYS = ("disabled_tools", "disabledTools", "excludeTools")
 _APPROVED_TOOLS_KEYS = ("autoApprove", "alwaysAllow")
+
+
+def servers_of(client: Client) -> list[tuple[Path, Entry]]:
+    """Each server that the client would start in the current folder, with the file that it comes from."""
+    files = [read_client_file(path, client) for path in config_files(client)]
+    found = [(file.path, entry) for file in files for entry in entries_in_force(file)]
+    # Of several with one name the first counts, but in Claude Code a project's private one beats them all.
+    winners: dict[str, tuple[Path, Entry]] = {}
+    for path, entry in sorted(found, key=lambda pair: pair[1].project is None):
+        if entry.url or {"command", "path"} & entry.launch.keys():  # others only adjust another file's entry
+            winners.setdefault(entry.name, (path, entry))
+    if not winners:
+        raise ConfigError(f"{client.title} has no enabled server in {', '.join(str(f.path) for f in files)}")
+    return list(winners.values())
 
 
 def entries_in_force(file: ClientFile) -> list[Entry]:
@@ -103,7 +118,7 @@ def _claude_code_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[st
         for key in ("deny", "ask"):
             for rule in _names(settings, "permissions", key):
                 if rule.startswith(prefix) and rule != f"{prefix}*" and fnmatchcase(name, rule):
-                    yield f'"{rule}" under `permissions.{key}` in {path} also matches the retrieval tool, {name}.'
+                    yield f'"{rule}" in `permissions.{key}` of {path} also matches the tool {name}.'
 
 
 def _gemini_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:

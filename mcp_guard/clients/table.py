@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from mcp_guard.clients.documents.layout import KeyPath
+from mcp_guard.clients.limits import client_key
+from mcp_guard.errors import ConfigError, suggestion
 
 Variables = Literal["none", "braces", "shell", "opencode"]
 
@@ -131,7 +133,22 @@ ANY_CLIENT = Client("", "the client", variables="braces")
 """Many more clients keep their servers under `mcpServers`. They get no preset."""
 
 
-def patterns(client: Client) -> list[tuple[Path, str]]:
+def client_named(name: str) -> Client:
+    key = client_key(name)
+    if key not in CLIENTS:
+        raise ConfigError(f"unknown client {name!r}: {suggestion(key, CLIENTS)}")
+    return CLIENTS[key]
+
+
+def config_files(client: Client) -> list[Path]:
+    """`find_files`, which must find one."""
+    if paths := find_files(client):
+        return paths
+    tried = ", ".join(str(folder / glob) for folder, glob in _patterns(client))
+    raise ConfigError(f"found no config of {client.title} (looked for {tried})")
+
+
+def _patterns(client: Client) -> list[tuple[Path, str]]:
     """Each is a folder and a glob below it. The current project comes first."""
     folders = user_folders()
     parts = (pattern.partition("/") for pattern in client.user_files)
@@ -144,8 +161,9 @@ def patterns(client: Client) -> list[tuple[Path, str]]:
 
 
 def find_files(client: Client) -> list[Path]:
+    """The client's config files that exist, the current project's first."""
     found: dict[str, Path] = {}
-    for folder, glob in patterns(client):
+    for folder, glob in _patterns(client):
         for path in sorted(folder.glob(glob)):
             if path.is_file():
                 found.setdefault(os.path.realpath(path), path)

@@ -2,13 +2,14 @@ import base64
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
 
 import pytest
 
-from tests.cli.command import mcp_guard, write_config
+from tests.cli.command import in_process, mcp_guard, write_config
 from tests.support.raw_server import log_text
 from tests.support.wire_client import GUARD, RAW_SERVER
 
@@ -32,15 +33,19 @@ def test_a_small_result_is_shown_whole_with_its_size():
     assert done.stdout == "héllo\n\n6 bytes from the server, 6 to the model (not clipped).\n"
 
 
-def test_a_large_result_shows_the_preview_the_notice_and_both_sizes():
-    done = call("text", {"size": 3_163_313})
-    *_, sizes, about_retrieval = done.stdout.splitlines()
+def test_a_large_result_shows_the_notice_the_preview_both_sizes_and_a_call_that_works():
+    done = call("text", {"size": 3_163_313}, "--keep", "head")
+    notice, gap, first, *_, sizes, advice = done.stdout.splitlines()
     sent = re.fullmatch(r"3,163,313 bytes from the server, ([\d,]+) to the model \(clipped\)\.", sizes)[1]
-    assert done.returncode == 0
+    assert (done.returncode, gap, first) == (0, "", log_text(39))
+    assert "read_clipped_" in notice
     assert 118_000 < int(sent.replace(",", "")) <= 131_072
-    assert done.stdout.startswith(log_text(100_000))
-    assert "read_clipped_" in done.stdout
-    assert "the original ended with this command" in about_retrieval
+    tool, arguments = shlex.split(advice.partition(": ")[2])
+    assert "line 0070000 of" in call(tool, arguments.replace("PATTERN", "0070000"), "--keep", "head").stdout
+
+
+def test_a_temporary_store_is_said_to_have_ended():
+    assert call("text", {"size": 200_000}, "--store", "temporary").stdout.endswith("with this command.\n")
 
 
 def test_a_slow_reader_gets_every_byte_of_unbuffered_output():
@@ -123,7 +128,7 @@ def test_arguments_from_stdin_reach_the_server_exactly(tmp_path):
 
 @pytest.mark.parametrize("arguments", ["{query: a}", "[1]", "", '{"a": "\udcff"}'])
 def test_arguments_that_are_not_a_json_object_are_bad_usage(arguments):
-    done = call("search", arguments)
+    done = in_process("call", "search", arguments, "--", *RAW_SERVER)
     [line] = done.stderr.splitlines()
     assert done.returncode == 2 and "must be a JSON object" in line
 
@@ -150,7 +155,7 @@ def test_of_several_servers_only_the_one_with_the_prefix_is_started(tmp_path):
     config = write_config(tmp_path / "c.toml", "preview_bytes = 2000", a=other, b=RAW_SERVER)
     done = mcp_guard("call", "b__text", '{"size": 200000}', "--config", config, cwd=tmp_path)
     assert done.returncode == 0
-    assert "200,000 bytes from the server, 1," in done.stdout
+    assert int(re.search(r"200,000 bytes from the server, ([\d,]+)", done.stdout)[1].replace(",", "")) <= 2000
     assert not (tmp_path / "started").exists()
 
 
@@ -159,5 +164,5 @@ def test_of_several_servers_only_the_one_with_the_prefix_is_started(tmp_path):
 )
 def test_a_tool_of_no_server_is_bad_usage_and_the_servers_are_named(tool, advice, tmp_path):
     config = write_config(tmp_path / "c.toml", git=RAW_SERVER, files=RAW_SERVER)
-    done = mcp_guard("call", tool, "--config", config)
+    done = in_process("call", tool, "--config", config)
     assert done.returncode == 2 and advice in done.stderr

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.cli.command import mcp_guard, write_config
+from tests.cli.command import in_process, mcp_guard, write_config
 from tests.support.raw_server import TOOLS
 from tests.support.sdk_process import sdk_server
 from tests.support.wire_client import RAW_SERVER
@@ -23,7 +23,7 @@ def test_each_tool_is_shown_with_the_limits_that_apply_to_it(tmp_path):
     assert lines(done)[0] == f"files: ok, raw 0, revision 2025-11-25, {len(TOOLS)} tools"
     assert {
         "text read-only 2,048 2,048 tail yes repair 1,048,576 shrink",
-        "write changes state 131,072 131,072 head yes repair 1,048,576 reject",
+        "write changes state 131,072 131,072 auto yes repair 1,048,576 reject",
         "die hidden",
     } < set(lines(done))
     assert lines(done)[-1].startswith("1 server ok. The guard adds the tool read_clipped_")
@@ -71,7 +71,7 @@ def test_what_the_guard_notices_stands_under_the_right_server(tmp_path):
 def test_servers_are_checked_at_the_same_time(tmp_path):
     # Each serves only once the other has started.
     meet = (
-        "import os, runpy, sys, time; mine, other, *sys.argv = sys.argv[1:]; os.mkdir(mine)\n"
+        "import os, runpy, sys, time; mine, other, *sys.argv = sys.argv[1:]; open(mine, 'w')\n"
         "while not os.path.exists(other): time.sleep(0.01)\n"
         "runpy.run_path(sys.argv[0], run_name='__main__')"
     )
@@ -104,7 +104,7 @@ def test_a_remote_server_is_checked(transport):
 
 @pytest.mark.parametrize("seconds", ["0", "nan", "soon"])
 def test_a_bad_time_limit_is_bad_usage(seconds):
-    done = mcp_guard("check", "--timeout", seconds, "--", *RAW_SERVER)
+    done = in_process("check", "--timeout", seconds, "--", *RAW_SERVER)
     assert done.returncode == 2 and "--timeout" in done.stderr
 
 
@@ -117,3 +117,20 @@ def test_a_tool_table_that_matches_no_tool_is_named(tmp_path):
         f"{config}: tools.wirte matches no tool.",
         f'{config}: servers.b.tools."x*" matches no tool.',
     ]
+
+
+def test_a_server_that_run_would_leave_out_of_several_fails_in_check_and_in_call(tmp_path):
+    stateless = (
+        "import json, sys\n"
+        "for request in map(json.loads, sys.stdin):\n"
+        "    answer = {'result': {'capabilities': {'tools': {}}, 'tools': [], 'content': []}}\n"
+        "    if request['method'] == 'initialize': answer = {'error': {'code': -32601, 'message': 'No.'}}\n"
+        "    print(json.dumps({'jsonrpc': '2.0', 'id': request.get('id'), **answer}), flush=True)"
+    )
+    new = [sys.executable, "-c", stateless]
+    assert "revision 2026-07-28" in mcp_guard("check", "--", *new).stdout
+    config = write_config(tmp_path / "c.toml", old=RAW_SERVER, new=new)
+    done = mcp_guard("check", "--config", config)
+    assert (done.returncode, lines(done)[-1]) == (1, "1 of 2 servers failed.")
+    assert "It speaks only 2026-07-28: give it a guard of its own" in lines(done)[-3]
+    assert mcp_guard("call", "new__any", "--config", config).returncode == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cli.command import mcp_guard
+from tests.cli.command import in_process, mcp_guard
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from tests.cli.command import mcp_guard
     ],
 )
 def test_a_slip_in_any_command_gets_what_was_meant(line, advice):
-    done = mcp_guard(*line.split())
+    done = in_process(*line.split())
     assert done.returncode == 2 and advice in done.stderr
 
 

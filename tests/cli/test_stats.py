@@ -6,8 +6,8 @@ import pytest
 
 from mcp_guard.guard.record import CallRecord
 from mcp_guard.runtime.events import EventFile
-from tests.cli.command import mcp_guard
-from tests.support.wire_client import guarded, text_bytes
+from tests.cli.command import in_process, write_config
+from tests.support.wire_client import GUARD, RAW_SERVER, WireClient, guarded, text_bytes
 
 
 def result(size, tool="read", server="files"):
@@ -28,7 +28,7 @@ def write(path, *records):
 
 
 def stats(*paths):
-    done = mcp_guard("stats", "--json", *paths)
+    done = in_process("stats", "--json", *paths)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)
 
@@ -54,6 +54,9 @@ def test_stats_agrees_with_the_calls_that_two_guards_served(path):
         "largest_bytes": ranked[199],
         "clips": sum(size > 4096 for size in sizes),
         "refusals": 0,
+        "clips_read": 0,
+        "retrievals": 0,
+        "bytes_retrieved": 0,
         "bytes_saved": sum(sizes) - sum(sent),
         "histogram": [
             sum(low < size <= high for size in sizes)
@@ -63,6 +66,34 @@ def test_stats_agrees_with_the_calls_that_two_guards_served(path):
     }
     assert (search["calls"], search["refusals"], search["largest_bytes"]) == (1, 1, None)
     assert b"long log" not in path.read_bytes()
+
+
+def test_a_retrieval_is_charged_to_the_tool_whose_result_it_read(path, tmp_path):
+    config = write_config(tmp_path / "c.toml", a=RAW_SERVER, b=RAW_SERVER)
+    flags = ("--events", str(path), "--name", "x", "--max-tool-result-bytes", "4096", "--config", str(config))
+    with WireClient([*GUARD, "run", *flags]) as client:
+        client.initialize()
+        clips = [client.call(tool, size=50_000)["result"] for tool in ("b__text", "b__text", "a__text")]
+        clip_id = clips[0]["_meta"]["mcp-guard/clipped"]["id"]
+        pages = [client.call("read_clipped_x", id=clip_id, offset=at)["result"] for at in (0, 9000)]
+        client.request("ping")
+    a, b = sorted(stats(path)["tools"], key=lambda row: row["server"])
+    assert (a["clips"], a["clips_read"], a["retrievals"]) == (1, 0, 0)
+    assert (b["clips"], b["clips_read"], b["retrievals"]) == (2, 1, 2)
+    assert b["bytes_saved"] == 100_000 - sum(map(text_bytes, [*clips[:2], *pages]))
+    assert clip_id.encode() not in path.read_bytes()
+
+
+def test_in_a_file_of_the_first_release_a_retrieval_is_charged_to_the_servers_latest_clip(path):
+    line = (
+        '{"version":1,"time":"2026-01-01T00:00:00Z","server":"s","tool":"%s","outcome":"ok","seconds":0.1,'
+        '"argument_bytes":2,"result_bytes":%d,"sent_bytes":%d,"clipped":%s,"repaired":false,"shrunk":false}\n'
+    )
+    calls = [("a", 9000, 1000, "true"), ("b", 2000, 1000, "true"), ("read_clipped_s", 3048, 3048, "false")]
+    path.write_text("".join(line % call for call in calls))
+    assert [(row["tool"], row["bytes_saved"]) for row in stats(path)["tools"]] == [("a", 8000), ("b", -2048)]
+    shown = in_process("stats", path).stdout
+    assert " -2 KiB " in shown and "The model read more of 1 of 2 clips: 1 retrieval cost 3 KiB." in shown
 
 
 def test_files_add_up_and_servers_stay_apart(tmp_path):
@@ -76,12 +107,12 @@ def test_files_add_up_and_servers_stay_apart(tmp_path):
 
 def test_the_table_shows_each_tool_and_a_histogram(path):
     write(path, *[result(100)] * 1998, result(131_072), result(3 << 20), result(7, "ls"))
-    lines = [" ".join(line.split()) for line in mcp_guard("stats", path).stdout.splitlines()]
+    lines = [" ".join(line.split()) for line in in_process("stats", path).stdout.splitlines()]
     assert lines[:4] == [
-        "server tool calls p50 p99 largest clips refusals saved sizes",
-        "files read 2,000 100 B 100 B 3 MiB 2 0 3.1 MiB █···▁··▁·",
-        "files ls 1 7 B 7 B 7 B 0 0 0 B █········",
-        "total 2,001 100 B 100 B 3 MiB 2 0 3.1 MiB █···▁··▁·",
+        "server tool calls p50 p99 largest clips read refusals saved sizes",
+        "files read 2,000 100 B 100 B 3 MiB 2 0 0 3.1 MiB █···▁··▁·",
+        "files ls 1 7 B 7 B 7 B 0 0 0 0 B █········",
+        "total 2,001 100 B 100 B 3 MiB 2 0 0 3.1 MiB █···▁··▁·",
     ]
     assert "up to 128 KiB 1 99.9% █" in lines
     assert "up to 8 MiB 1 100.0% █" in lines
@@ -93,7 +124,7 @@ def test_a_line_torn_at_any_byte_costs_only_its_own_record(path):
     path.write_bytes(b"".join(line[:cut] + line for cut in cuts) + line[:40])
     report = stats(path)
     assert (report["total"]["calls"], report["skipped_lines"]) == (len(cuts), len(cuts) + 1)
-    assert f"Skipped {len(cuts) + 1} torn or unreadable lines." in mcp_guard("stats", path).stdout
+    assert f"Skipped {len(cuts) + 1} torn or unreadable lines." in in_process("stats", path).stdout
 
 
 @pytest.mark.parametrize(
@@ -118,7 +149,7 @@ def test_a_file_saved_another_way_gives_the_same_figures(path, saved):
 @pytest.mark.parametrize("content", [b"", b'{"vers', b'{"version":1,"ti'])
 def test_a_file_with_no_whole_record_yet_is_no_error(path, content):
     path.write_bytes(content)
-    done = mcp_guard("stats", path)
+    done = in_process("stats", path)
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "No calls are recorded yet.")
 
 
@@ -138,14 +169,14 @@ def test_a_file_with_no_whole_record_yet_is_no_error(path, content):
 )
 def test_a_file_that_cannot_be_understood_gets_one_line_with_the_cause(path, spoil, cause):
     path.write_bytes(spoil(write(path, result(10))))
-    done = mcp_guard("stats", path)
+    done = in_process("stats", path)
     [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (2, "")
     assert str(path) in line and cause in line
 
 
 def test_a_missing_file_is_named(path):
-    done = mcp_guard("stats", path)
+    done = in_process("stats", path)
     assert (done.returncode, done.stderr) == (
         2,
         f"mcp-guard: cannot read {path}: No such file or directory\n",
@@ -154,4 +185,4 @@ def test_a_missing_file_is_named(path):
 
 def test_names_stay_text(path):
     write(path, result(10, "\x1b[2J[bold]x[/]\nnext"))
-    assert r"\x1b[2J[bold]x[/]\nnext" in mcp_guard("stats", path).stdout
+    assert r"\x1b[2J[bold]x[/]\nnext" in in_process("stats", path).stdout

@@ -2,7 +2,14 @@ import pytest
 
 from mcp_guard.cli import unwrap, wrap
 
-FOLDER_VARIABLES = ("CLAUDE_CONFIG_DIR", "CLINE_DATA_DIR", "CLINE_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
+FOLDER_VARIABLES = (
+    "CLAUDE_CONFIG_DIR",
+    "CLINE_DATA_DIR",
+    "CLINE_DIR",
+    "CLINE_MCP_SETTINGS_PATH",
+    "CODEX_HOME",
+    "GEMINI_CLI_HOME",
+)
 
 
 @pytest.fixture(autouse=True)

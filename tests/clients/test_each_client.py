@@ -72,10 +72,9 @@ def test_a_wrapped_server_gets_the_presets_cap_and_preview_and_unwraps_to_the_sa
             tool["name"] for tool in server.request("tools/list")["result"]["tools"]
         ]
         assert text_bytes(server.call("text", size=cap)["result"]) == cap
-        clipped = server.call("text", size=cap + 1)["result"]
-        preview = min(cap, 8192)
-        assert preview - 1200 < text_bytes(clipped) <= preview
-        assert re.search(r"line 0000000 .*bytes cut\].*line \d{7}", texts(clipped)[0], re.DOTALL)
+        clipped = server.call("text", size=cap * 10)["result"]
+        assert text_bytes(clipped) <= min(cap, 8192)
+        assert "read_clipped_logs" in texts(clipped)[0] and "line 0000000" in texts(clipped)[1]
         assert json.loads(texts(server.call("process")["result"])[0])["env"]["API_KEY"] == "hunter2"
     assert (home / "seen.log").exists() == (client in VARIABLES and client != "cline")
 
@@ -91,7 +90,8 @@ def test_however_a_file_was_saved_wrap_only_adds_text_and_unwrap_removes_it(clie
 
     cli("wrap", path, "--command", "mcp-guard")
     wrapped = path.read_bytes()
-    guard = ["mcp-guard", "run", "--client", client, "--name", "logs", "--"]
+    key = ["--entry", "logs"] if client in ("claude-code", "cline", "codex", "gemini", "opencode") else []
+    guard = ["mcp-guard", "run", "--client", client, "--name", "logs", *key, "--"]
     assert argv_of(servers_in(path)["logs"]) == guard + before
     assert wrapped.startswith(original[:4])
     assert wrapped.count(b"\r\n") == (wrapped.count(b"\n") if "CRLF" in saved_as else 0)
@@ -111,7 +111,7 @@ def test_a_converted_url_entry_sends_its_header_and_is_capped(cli):
         with start_as("claude-code", servers_in(path)["docs"], {"SECRET": "hunter2"}) as server:
             server.initialize()
             assert texts(server.call("header", name="authorization")["result"]) == ["Bearer hunter2"]
-            assert 0 < text_bytes(server.call("text", size=40_001)["result"]) <= 8192
+            assert 0 < text_bytes(server.call("text", size=400_000)["result"]) <= 8192
 
 
 def test_a_converted_codex_entry_sends_all_three_kinds_of_header(cli):

@@ -183,7 +183,7 @@ def test_remote_moves_headers_into_the_environment_and_unwrap_restores_them(
 
     cli("wrap", path, "--remote")
     wrapped = servers_in(path)["docs"]
-    assert argv_of(wrapped)[6:] == [
+    assert argv_of(wrapped)[argv_of(wrapped).index("--url") :] == [
         *("--url", URL, *(("--transport", transport) if transport else ())),
         *(
             "--header-env",

@@ -7,6 +7,7 @@ import pytest
 
 from mcp_guard.config.client_files import read_servers
 from mcp_guard.errors import ConfigError
+from tests.clients.conftest import home  # noqa: F401 - no real settings are in reach
 from tests.config.reading import refusal, server
 
 
