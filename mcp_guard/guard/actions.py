@@ -1,16 +1,15 @@
-"""What the Guard asks its relay to do. Some are answered later, by a call to the Guard."""
+"""What the Guard asks its relay to do. A job may be slow, and is answered by `Guard.done`."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from mcp_guard.clipping.call import Call
 from mcp_guard.guard.record import CallRecord
-from mcp_guard.guard.requests import Request
+from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.wire.message import Message, Packet
 
-
-@dataclass(slots=True)
-class ToClient:
-    packet: Packet
+if TYPE_CHECKING:
+    from mcp_guard.guard.requests import Request
 
 
 @dataclass(slots=True)
@@ -19,27 +18,46 @@ class ToUpstream:
 
 
 @dataclass(slots=True)
+class CheckArguments:
+    """The job of running `check_arguments`, where the arguments are large."""
+
+    request: "Request"
+    call: Call
+    trust_schema: bool
+
+
+@dataclass(slots=True)
+class CheckWriteBack:
+    """The job of asking the store whether a call writes back a partial copy. It gives a Refusal or None."""
+
+    request: "Request"
+    call: Call
+
+
+@dataclass(slots=True)
 class Cap:
-    """Run `cap_output`, which may be slow and may store an original. Answered by `Guard.capped`."""
+    """The job of measuring an output, and of storing and clipping it if it is too large. It gives Capped."""
 
     message: Message
     method: str
     call: Call
-    request: Request | None
+    request: "Request | None"
     clip_id: str | None
     """The id to store under, where a task gives the same result again and again."""
 
 
 @dataclass(slots=True)
 class Retrieve:
-    """Run the retrieval tool. Answered by `Guard.retrieved`."""
+    """The job of running the retrieval tool. It gives the tool's result."""
 
-    request: Request
-    arguments: bytes
+    request: "Request"
+    call: Call
+    is_nested: bool
+    """Whether the upstream is a guard with the same tool. Then an unknown id gives None, and goes to it."""
 
 
 @dataclass(slots=True)
-class Connect:
+class Reconnect:
     """Open the upstream after a pause. Answered by `Guard.connected` or `Guard.lost`."""
 
     delay: float
@@ -53,14 +71,6 @@ class Disconnect:
 
 
 @dataclass(slots=True)
-class Wake:
-    """Call `Guard.wake` with the token after this long."""
-
-    seconds: float
-    token: str
-
-
-@dataclass(slots=True)
 class Log:
     line: str
     """Names and numbers, never content."""
@@ -68,9 +78,5 @@ class Log:
     """Whether a peer can cause this at any rate."""
 
 
-@dataclass(slots=True)
-class Report:
-    record: CallRecord
-
-
-Action = ToClient | ToUpstream | Cap | Retrieve | Connect | Disconnect | Wake | Log | Report
+Job = CheckArguments | CheckWriteBack | Cap | Retrieve
+Action = ToClient | ToUpstream | Job | Reconnect | Disconnect | Log | CallRecord

@@ -1,104 +1,246 @@
 """A tool call on its way up: checked, and then sent, rewritten or refused.
 
-Calls keep their order: while one waits for a listing, those behind it wait too. No call is
-refused or rewritten on a schema that was listed before the call came.
+A call may wait for a listing of the tools, for the check of large arguments, and for the write-back
+check. Calls reach the server in their order, except that read-only ones may pass each other.
+
+A call is refused or rewritten only on a schema that a recent listing has confirmed. After a listing
+that is late, fails or changes nothing, none is made for a while.
 """
 
-from typing import NamedTuple
+import math
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from mcp_guard.arguments import refusals
 from mcp_guard.arguments.check import Rewrite, check_arguments
 from mcp_guard.arguments.refusals import Refusal
 from mcp_guard.arguments.writeback import could_write_back
 from mcp_guard.clipping.call import Call
-from mcp_guard.guard.actions import ToUpstream
-from mcp_guard.guard.connection import Connection
-from mcp_guard.guard.listing import Listing
-from mcp_guard.guard.own_faults import contained
-from mcp_guard.guard.requests import Request, Stage
-from mcp_guard.tools.catalog import Tool
+from mcp_guard.guard.actions import CheckArguments, CheckWriteBack, Log, ToUpstream
+from mcp_guard.guard.connection import UpstreamConnection
+from mcp_guard.guard.requests import Request, Requests, Stage
+from mcp_guard.rpc.outgoing import Pager
+from mcp_guard.rpc.timing import Deadlines
+from mcp_guard.tools.catalog import Catalog, Tool
 from mcp_guard.wire.codec import Raw
-from mcp_guard.wire.revisions import own_result
+from mcp_guard.wire.message import INVALID_PARAMS, Message, error_response
+from mcp_guard.wire.revisions import era_params, own_result
+
+LISTING_SECONDS = 3.0
+LISTING_PAUSE_SECONDS = 30.0
+LARGE_CALL_BYTES = 256 << 10
+"""A larger call is checked in a thread, so that others go on."""
+
+Verdict = Refusal | Rewrite | None
 
 
-class _Held(NamedTuple):
+@dataclass(slots=True, eq=False)
+class _Held:
     request: Request
     call: Call
-    judged_by: Tool | None
-    verdict: Refusal | Rewrite | None
-    """It stands if the listing brings the same tool again."""
+    judged_by: Tool | None = None
+    verdict: Verdict = None
+    job: CheckArguments | None = None
+    has_awaited_listing: bool = False
+    is_ready: bool = False
+    """Whether its verdict is final, so that it waits only for its turn."""
 
 
 class CallGate:
-    def __init__(self, connection: Connection) -> None:
-        self.listing = Listing(connection, on_done=self._release)
-        self.held: list[_Held] = []
-        self._connection = connection
-        self._ledger, self._link, self._catalog = connection.ledger, connection.link, connection.catalog
+    def __init__(
+        self, requests: Requests, connection: UpstreamConnection, catalog: Catalog, deadlines: Deadlines
+    ) -> None:
+        self.held: OrderedDict[Request, _Held] = OrderedDict()
+        self._requests, self._connection, self._catalog = requests, connection, catalog
+        self._out, self._deadlines = requests.out, deadlines
+        self._held_writes: set[Request] = set()
         self._warned_of: set[str] = set()
-
-    def reset(self) -> None:
-        """The upstream is gone."""
-        self.held = []
-        self.listing.reset()
+        self._pager: Pager | None = None
+        self._listed: set[str] = set()
+        self._awaiting_listing: list[_Held] = []
+        self._no_listing_until = -math.inf
 
     def admit(self, request: Request, call: Call) -> None:
-        tool = None if self.held else self._catalog.current(call.tool.name)
-        verdict = None if tool is None else self._check(request, call)
-        if tool is not None and verdict is None:
-            self._decide(request, call, None)
+        """Take a call for an upstream that is up."""
+        tool = self._catalog.current(call.tool.name)
+        if tool is None or self.held or len(request.message.raw) > LARGE_CALL_BYTES:
+            self._go_on(self._hold(request, call), self._begin)
             return
-        self.held.append(_Held(request, call, tool, verdict))
-        if len(self.held) > 1:
-            return
-        if self.listing.worth_trying:
-            self.listing.start(request.message)
-        else:
-            self._release()
+        try:
+            verdict = check_arguments(self._with_tool(call, tool))
+            if verdict is not None:
+                self._go_on(self._hold(request, call, tool, verdict), self._judge)
+            elif not self._release(request, call, None):
+                self._hold(request, call, tool).is_ready = True
+        except Exception as error:
+            self._requests.give_up(request, error)
+
+    def arguments_checked(self, job: CheckArguments, verdict: Verdict) -> None:
+        if (held := self.held.get(job.request)) is not None and held.job is job:
+            held.verdict = verdict
+            self._go_on(held, self._judge)
+
+    def write_back_checked(self, job: CheckWriteBack, refusal: Refusal | None) -> None:
+        job.request.write_back = "answered"
+        if refusal is None:
+            self._advance()
+        elif self._requests.is_open(job.request):
+            self.refuse(job.request, job.call, refusal)
+            self.drop(job.request)
 
     def refuse(self, request: Request, call: Call, refusal: Refusal) -> None:
-        self._ledger.log(call, f"refused: {refusal.cause}")
-        self._ledger.answer(request, own_result(request.message, refusal.result()))
-        self._ledger.report(request, "refused")
+        """Answer a call with the advice. A client that asked for a task can read that only as an error."""
+        message = request.message
+        if message.param("task") is None:
+            answer = own_result(message, refusal.result())
+        else:
+            answer = error_response(message.id, INVALID_PARAMS, refusal.text)
+        self._requests.log(call, f"refused: {refusal.cause}")
+        self._requests.answer(request, answer)
+        self._requests.report(request, "refused")
 
-    def _release(self) -> None:
-        released, self.held = self.held, []
-        for held in released:
-            request, call = held.request, held.call
-            if self._ledger.is_open(request):
-                with contained(self._connection, request):
-                    unchanged = held.judged_by is not None and held.judged_by is self._catalog.current(
-                        call.tool.name
-                    )
-                    self._decide(request, call, held.verdict if unchanged else self._check(request, call))
+    def drop(self, request: Request) -> None:
+        """Forget a call that was closed while it waited, and let those behind it go on."""
+        self._remove(request)
+        self._advance()
 
-    def _check(self, request: Request, call: Call) -> Refusal | Rewrite | None:
-        current = self._catalog.current(call.tool.name)
-        tool = call.tool = current or self._catalog.last_known(call.tool.name)
-        validating = call.limits.validation != "off"
-        if validating and tool.input and tool.input.problem and tool.name not in self._warned_of:
+    def reset(self) -> None:
+        """Forget all about an upstream that is gone. The next may have other tools."""
+        self.held.clear()
+        self._held_writes.clear()
+        self._catalog.mark_stale()
+        self._deadlines.cancel(self._listing_is_late)
+        self._awaiting_listing, self._no_listing_until = [], -math.inf
+
+    def _hold(self, request: Request, call: Call, tool: Tool | None = None, verdict: Verdict = None) -> _Held:
+        held = self.held[request] = _Held(request, call, tool, verdict)
+        if not call.tool.read_only:
+            self._held_writes.add(request)
+        return held
+
+    def _remove(self, request: Request) -> None:
+        self.held.pop(request, None)
+        self._held_writes.discard(request)
+
+    def _go_on(self, held: _Held, step: Callable[[_Held], None]) -> None:
+        self._attempt(held, step)
+        self._advance()
+
+    def _attempt(self, held: _Held, step: Callable[[_Held], None]) -> None:
+        try:
+            step(held)
+        except Exception as error:
+            self._requests.give_up(held.request, error)
+            self._remove(held.request)
+
+    def _begin(self, held: _Held) -> None:
+        if self._catalog.current(held.call.tool.name) is not None or not self._await_listing(held):
+            self._check(held)
+
+    def _check(self, held: _Held) -> None:
+        """Check a call against the tool as now known, unless its verdict already rests on that."""
+        request, call, name = held.request, held.call, held.call.tool.name
+        tool = self._catalog.current(name)
+        if tool is None or tool is not held.judged_by:
+            held.judged_by = tool
+            if not self._with_tool(call, tool or self._catalog.last_known(name)).tool.read_only:
+                self._held_writes.add(request)
+            if len(request.message.raw) > LARGE_CALL_BYTES:
+                held.job = CheckArguments(request, call, trust_schema=tool is not None)
+                self._out.append(held.job)
+                return
+            held.verdict = check_arguments(call, trust_schema=tool is not None)
+        self._judge(held)
+
+    def _with_tool(self, call: Call, tool: Tool) -> Call:
+        call.tool = tool
+        problem = call.limits.validation != "off" and tool.input and tool.input.problem
+        if problem and tool.name not in self._warned_of:
             self._warned_of.add(tool.name)
-            self._ledger.log(call, f"its schema is left to the server: {tool.input.problem}")
-        return check_arguments(call, trust_schema=current is not None)
+            self._requests.log(call, f"its schema is left to the server: {problem}")
+        return call
 
-    def _decide(self, request: Request, call: Call, verdict: Refusal | Rewrite | None) -> None:
-        if self._link.state_lost and not call.tool.read_only and not isinstance(verdict, Refusal):
-            self._link.state_lost, verdict = False, refusals.RESTARTED
-        if not isinstance(verdict, Refusal) and could_write_back(call):
-            verdict = self._connection.check_write_back(call) or verdict
+    def _judge(self, held: _Held) -> None:
+        """Act on a call's verdict, unless a listing must first confirm it."""
+        if held.verdict is not None and self._await_listing(held):
+            return
+        held.is_ready = True
+        if isinstance(held.verdict, Refusal) or (held.call.tool.read_only and not self._held_writes):
+            self._let_go(held)
+
+    def _advance(self) -> None:
+        """Release calls from the head of the line, up to the first that still waits."""
+        while (first := next(iter(self.held.values()), None)) and first.is_ready:
+            if first.request.write_back == "asked":
+                return
+            self._attempt(first, self._let_go)
+
+    def _let_go(self, held: _Held) -> None:
+        if self._release(held.request, held.call, held.verdict):
+            self._remove(held.request)
+
+    def _release(self, request: Request, call: Call, verdict: Verdict) -> bool:
+        """Send or refuse a call whose turn has come. Returns False if it awaits the write-back check."""
+        if self._connection.state_lost and not call.tool.read_only and not isinstance(verdict, Refusal):
+            self._connection.state_lost, verdict = False, refusals.RESTARTED
         if isinstance(verdict, Refusal):
             self.refuse(request, call, verdict)
-            return
+            return True
+        if request.write_back != "answered" and could_write_back(call):
+            if request.write_back == "unasked":
+                request.write_back = "asked"
+                self._out.append(CheckWriteBack(request, call))
+            return False
         message = request.message
         if verdict is not None:
             sizes = f"{len(message.params['arguments'])} -> {len(verdict.arguments)} bytes"
             if verdict.repaired:
-                self._ledger.log(
-                    call, "repaired arguments" if verdict.cuts else f"repaired arguments: {sizes}"
-                )
+                self._requests.log(call, "repaired arguments" + ("" if verdict.cuts else f": {sizes}"))
             if verdict.cuts:
-                self._ledger.log(call, f"shrank arguments: {sizes}")
+                self._requests.log(call, f"shrank arguments: {sizes}")
             request.repaired, call.argument_cuts = verdict.repaired, verdict.cuts
             message = message.with_params(arguments=Raw(verdict.arguments))
         request.stage = Stage.SENT
-        self._connection.out.append(ToUpstream(message))
+        self._out.append(ToUpstream(message))
+        return True
+
+    def _await_listing(self, held: _Held) -> bool:
+        """Make a call wait for a listing, and start one if none runs. Returns False if none is due."""
+        due_at = max(self._no_listing_until, self._catalog.confirmed_until)
+        if held.has_awaited_listing or self._deadlines.clock() < due_at:
+            return False
+        if not self._awaiting_listing:
+            if self._pager is not None:
+                self._pager.stop()
+            self._listed = set()
+            self._pager = Pager(self._connection.own.ask, "tools/list", self._take_page, self._end_listing)
+            self._pager.start(era_params(held.request.message))
+            self._deadlines.set(self._listing_is_late, LISTING_SECONDS)
+        held.has_awaited_listing = True
+        self._awaiting_listing.append(held)
+        return True
+
+    def _take_page(self, page: Message) -> None:
+        self._listed.update(entry.name for entry in self._catalog.learn(page) if isinstance(entry, Tool))
+
+    def _listing_is_late(self) -> None:
+        self._end_listing("was not answered in time")
+
+    def _end_listing(self, problem: str | None = None) -> None:
+        """Let the calls that wait go on. The pages of a late listing are still learned."""
+        waiting, self._awaiting_listing = self._awaiting_listing, []
+        if not waiting:
+            return
+        self._deadlines.cancel(self._listing_is_late)
+        self._catalog.mark_stale(but=self._listed)
+        pause_end = self._deadlines.clock() + LISTING_PAUSE_SECONDS
+        if problem := problem or (self._pager.problem if self._pager else None):
+            self._no_listing_until = pause_end
+            self._out.append(Log(f"the server's tools/list {problem}, so calls go on unvalidated"))
+        elif all(held.judged_by is self._catalog.current(held.call.tool.name) for held in waiting):
+            self._catalog.confirmed_until = pause_end
+        for held in waiting:
+            if held.request in self.held:
+                self._attempt(held, self._check)
+        self._advance()

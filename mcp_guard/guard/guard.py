@@ -1,7 +1,4 @@
-"""The Guard: one client, one upstream, and no I/O. Each public method returns actions.
-
-    from_client   -> client_side   -> calls   -> ToUpstream
-    from_upstream -> upstream_side -> results -> ToClient, or first Cap
+"""The Guard. Each public method takes an event, and returns the actions that follow from it.
 
 Whatever the order of events, each request that is not cancelled gets exactly one answer, no tool
 call runs twice, and a message that needs no change is sent on as the very object that came.
@@ -9,26 +6,30 @@ call runs twice, and a message that needs no change is sent on as the very objec
 
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
 
-from mcp_guard.arguments.refusals import Refusal
+from mcp_guard.arguments import refusals
+from mcp_guard.clients.tool_names import preset_for
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.outputs import Capped
 from mcp_guard.clipping.views import ResultView
 from mcp_guard.config.model import Server
-from mcp_guard.guard.actions import Action, Cap, Retrieve, ToClient, ToUpstream
-from mcp_guard.guard.client_side import ClientSide
-from mcp_guard.guard.connection import Connection
-from mcp_guard.guard.ledger import Ledger
-from mcp_guard.guard.link import Link, State
-from mcp_guard.guard.own_faults import give_up
-from mcp_guard.guard.requests import BatchAnswer, Stage
+from mcp_guard.guard import actions
+from mcp_guard.guard.actions import Action, Log, ToUpstream
+from mcp_guard.guard.calls import CallGate
+from mcp_guard.guard.connection import State, UpstreamConnection
+from mcp_guard.guard.requests import Request, Requests, Stage, client_name, to_remember
 from mcp_guard.guard.results import ResultGate
-from mcp_guard.guard.upstream_side import UpstreamSide
 from mcp_guard.rpc import errors
+from mcp_guard.rpc.incoming import BatchAnswers, ToClient
+from mcp_guard.rpc.timing import Clock, Deadlines
 from mcp_guard.tools.catalog import Catalog, Tool
-from mcp_guard.wire.ids import CANCELLED
-from mcp_guard.wire.message import Batch, Failure, Received, RequestId, notification
+from mcp_guard.wire import ids
+from mcp_guard.wire.message import Batch, Failure, Message, Received, RequestId
 from mcp_guard.wire.revisions import own_result
+
+REMEMBERED_CANCELLATIONS = 1024
 
 
 class Guard:
@@ -38,131 +39,236 @@ class Guard:
         *,
         retrieval_tool: dict[str, object] | None,
         new_id: Callable[[], str],
-        check_write_back: Callable[[Call], Refusal | None],
         recording: bool = False,
-        clock: Callable[[], float] = time.monotonic,
+        suggests_preset: bool = False,
+        clock: Clock = time.monotonic,
     ) -> None:
-        """The relay is taken to be connecting already. `recording` asks for a Report of each call."""
+        """The relay is taken to be connecting already. `recording` asks for a CallRecord of each call."""
+        self.deadlines = Deadlines(clock)
+        """When the next is due, call `time_passed`."""
         self.backlog_bytes = 0
         """How much has come since anything was first held back. The relay stops reading when it grows."""
         self._out: list[Action] = []
-        self._ledger = Ledger(server.name, self._out, clock, recording=recording)
-        self._link: Link = Link(self._out, clock, f"mcp-guard-{new_id()}", on_up=lambda: self._client.flush())
-        catalog = Catalog(server.for_tool, retrieval_tool)
-        self._connection: Connection = Connection(
-            self._out, clock, self._ledger, self._link, catalog, check_write_back
-        )
-        self._results = ResultGate(self._connection, Call(Tool(""), server.settings), new_id)
-        self._client: ClientSide = ClientSide(
-            self._connection, server, retrieval_tool and retrieval_tool["name"]
-        )
-        self._upstream = UpstreamSide(self._connection, self._results)
+        self._clock, self._for_tool, self._suggests_preset = clock, server.for_tool, suggests_preset
+        self._retrieval_name = retrieval_tool and retrieval_tool["name"]
+        self._unknown = Call(Tool(""), server.settings)
+        self._requests = Requests(server.name, self._out, clock, recording=recording)
+        self._connection = UpstreamConnection(self._out, self.deadlines, self._flush)
+        self._catalog = Catalog(server.for_tool, retrieval_tool)
+        parts = self._requests, self._connection, self._catalog, self.deadlines
+        self._calls, self._results = CallGate(*parts), ResultGate(*parts, self._unknown, new_id)
+        self._queue: list[Request | Message] = []
+        """What waits for the upstream to be up."""
+        self._cancelled: dict[RequestId | None, Call] = {}
+        self._unsent: tuple[Batch, BatchAnswers, list[Action]] | None = None
 
     @property
     def idle(self) -> bool:
         """Whether nothing is left to wait for. A subscription never ends by itself."""
-        starting = self._link.state is State.CONNECTING
-        return not starting and all(request.is_subscription for request in self._ledger.open.values())
+        methods = {request.message.method for request in self._requests.open.values()}
+        return self._connection.state is not State.CONNECTING and methods <= {ids.LISTEN}
 
     def from_client(self, received: Received) -> list[Action]:
-        if self._link.state is not State.DOWN and not isinstance(received, Failure):
-            self.backlog_bytes += len(received.raw)
-        if not isinstance(received, Batch):
-            self._client.receive(received, None)
-            return self._take()
-        answers = BatchAnswer()
-        for element in received.elements:
-            self._client.receive(element, answers)
-        self._ledger.deliver(None, answers)
-        return _rejoin(self._take(), received, ToUpstream)
+        if (self._queue or self._calls.held) and self._connection.state is not State.DOWN:
+            self.backlog_bytes += 0 if isinstance(received, Failure) else len(received.raw)
+        if isinstance(received, Batch):
+            with self._requests.batch() as answers:
+                for element in received.elements:
+                    self._receive(element)
+            self._unsent = self._unsent or (received, answers, [])
+        else:
+            self._receive(received)
+        return self._take()
 
     def from_upstream(self, received: Received) -> list[Action]:
         if not isinstance(received, Batch):
-            self._upstream.receive(received, None)
+            self._results.receive(received)
             return self._take()
         for element in received.elements:
-            self._upstream.receive(element, received)
+            self._results.receive(element, received)
         return _rejoin(self._take(), received, ToClient)
 
-    def capped(self, cap: Cap, outcome: Capped | Exception) -> list[Action]:
+    def done(self, job: actions.Job, outcome: Any) -> list[Action]:
+        """Take what a job gave, or the exception that it raised."""
         if isinstance(outcome, Exception):
-            give_up(self._connection, cap.request, outcome)
-        else:
-            self._results.capped(cap, outcome)
-        return self._take()
-
-    def retrieved(self, retrieve: Retrieve, outcome: dict[str, object] | Exception) -> list[Action]:
-        request = retrieve.request
-        if isinstance(outcome, Exception):
-            give_up(self._connection, request, outcome)
-        elif self._ledger.is_open(request):
-            answer = own_result(request.message, outcome)
-            size = ResultView(answer.result).size
-            self._ledger.report(
-                request, "error" if outcome.get("isError") else "ok", Capped(answer, size, size)
-            )
-            self._ledger.answer(request, answer)
+            self._requests.give_up(job.request, outcome)
+            if job.request is not None:
+                self._calls.drop(job.request)
+        elif isinstance(job, actions.CheckWriteBack):
+            self._calls.write_back_checked(job, outcome)
+        elif isinstance(job, actions.Cap):
+            self._results.capped(job, outcome)
+        elif isinstance(job, actions.CheckArguments):
+            self._calls.arguments_checked(job, outcome)
+        elif self._requests.is_open(job.request):
+            self._retrieved(job.request, outcome)
         return self._take()
 
     def connected(self) -> list[Action]:
-        self._link.connected()
+        self._connection.connected()
         return self._take()
 
-    def wake(self, token: str) -> list[Action]:
-        self._link.wake(token)
-        self._upstream.wake(token)
-        self._client.calls.listing.wake(token)
+    def time_passed(self) -> list[Action]:
+        self.deadlines.expire()
         return self._take()
 
     def lost(self, reason: str, unrun: Collection[RequestId] = ()) -> list[Action]:
-        """The upstream is gone, or could not be reached. `unrun` is as in `Closed`."""
-        self._upstream.reset()
-        self._link.lost()
-        self._client.calls.reset()
-        self._client.queue, self.backlog_bytes = [], 0
-        while self._connection.asked:
-            withdrawn = notification(CANCELLED, {"requestId": self._connection.asked.pop()})
-            self._out.append(ToClient(withdrawn))
-
-        state_lost = self._link.state_lost
-        for request in [
-            request for request in self._ledger.open.values() if request.stage is not Stage.FINISHING
-        ]:
-            was_sent = request.stage is Stage.SENT and request.id not in unrun
-            if was_sent and request.is_subscription:
+        """Answer or retry what waited for an upstream that is gone. `unrun` is as in `Closed`."""
+        self._connection.lost()
+        self._calls.reset()
+        self._results.reset()
+        self._queue, self._unsent, self.backlog_bytes = [], None, 0
+        state_lost = self._connection.state_lost
+        for request in list(self._requests.open.values()):
+            if request.stage in (Stage.CAPPING, Stage.RETRIEVING):
+                continue
+            was_sent = request.stage is Stage.SENT and request.message.id not in unrun
+            if was_sent and request.message.method == ids.LISTEN:
                 request.stage = Stage.QUEUED
-                self._client.queue.append(request)
+                self._queue.append(request)
             elif unrun and not was_sent and not request.retried:
                 request.stage, request.retried = Stage.QUEUED, True
-                self._client.dispatch(request)
+                self._dispatch(request)
             elif request.is_tool_call:
-                self._ledger.fail(
-                    request, errors.unanswered(reason, may_have_run=was_sent, state_lost=state_lost)
-                )
-                self._link.state_lost = False
+                text = errors.unanswered(reason, may_have_run=was_sent, state_lost=state_lost)
+                self._requests.fail(request, text)
+                self._connection.state_lost = False
             else:
-                self._ledger.fail(request, errors.unanswered(reason, may_have_run=False))
+                self._requests.fail(request, errors.unanswered(reason, may_have_run=False))
         return self._take()
 
     def shut_down(self) -> list[Action]:
-        """Nothing more will come, not even the outcome of a Cap or a Retrieve."""
-        actions = self.lost(errors.SHUTTING_DOWN)
-        for request in list(self._ledger.open.values()):
-            text = errors.unanswered(errors.SHUTTING_DOWN, may_have_run=request.is_tool_call)
-            self._ledger.fail(request, text)
-        return actions + self._take()
+        """Answer all that is open. Nothing more will come, not even the outcome of a job."""
+        todo = self.lost(errors.SHUTTING_DOWN)
+        for request in list(self._requests.open.values()):
+            was_sent = request.is_tool_call and request.stage is Stage.CAPPING
+            self._requests.fail(request, errors.unanswered(errors.SHUTTING_DOWN, may_have_run=was_sent))
+        return todo + self._take()
+
+    def _receive(self, message: Message | Failure) -> None:
+        if isinstance(message, Failure):
+            if not message.is_request and self._results.settle_asked(message.id):
+                self._out.append(ToUpstream(errors.lost_answer(message)))
+            else:
+                self._requests.reject(message)
+        elif message.method is None:
+            if self._results.settle_asked(message.id):
+                self._out.append(ToUpstream(message))
+        elif message.id is None:
+            self._notification(message)
+        elif self._requests.admit(request := Request(message, self._clock())):
+            try:
+                self._request(request)
+            except Exception as error:
+                self._requests.give_up(request, error)
+
+    def _request(self, request: Request) -> None:
+        message = request.message
+        name = message.param("name") if message.method == "tools/call" else None
+        if not isinstance(name, str):
+            # If the client uses a cancelled call's id again, that call's late result must still be capped.
+            request.call = self._cancelled.pop(message.id, None)
+            if self._suggests_preset:
+                self._suggest_preset(message)
+            self._dispatch(request)
+            return
+        tool, limits = self._catalog.last_known(name), self._for_tool(name)
+        call = request.call = Call(tool, limits, (), message, self._connection.handshake)
+        if name == self._retrieval_name:
+            if (error := errors.unsupported_revision(message)) is not None:
+                self._turn_away(request, call, "its protocol version is not supported", error)
+            else:
+                request.stage = Stage.RETRIEVING
+                self._out.append(actions.Retrieve(request, call, is_nested=bool(tool.definition)))
+        elif limits.hidden:
+            self._turn_away(request, call, "it is hidden", errors.unknown_tool(message.id, name))
+        elif message.mended:
+            self._calls.refuse(request, call, refusals.MALFORMED)
+        else:
+            self._dispatch(request)
+
+    def _turn_away(self, request: Request, call: Call, cause: str, error: Message) -> None:
+        self._requests.log(call, f"refused: {cause}")
+        self._requests.report(request, "refused")
+        self._requests.answer(request, error)
+
+    def _suggest_preset(self, first: Message) -> None:
+        name = client_name(replace(self._unknown, request=first, handshake=first))
+        self._suggests_preset = name is None
+        if preset := preset_for(name):
+            advice = f"add --client {preset} to stay within them"
+            self._out.append(Log(f"this client has limits of its own on a tool's result: {advice}"))
+
+    def _dispatch(self, request: Request) -> None:
+        """Send a request on, a tool call through the gate. Without an upstream, it waits for one."""
+        if self._connection.state is not State.UP:
+            self._queue.append(request)
+            self._connection.need(request.message)
+        elif request.call is not None and request.is_tool_call:
+            self._calls.admit(request, request.call)
+        else:
+            request.stage = Stage.SENT
+            self._out.append(ToUpstream(request.message))
+
+    def _flush(self) -> None:
+        """Send what waited for the upstream to be up."""
+        queued, self._queue = self._queue, []
+        for item in queued:
+            if isinstance(item, Message):
+                self._out.append(ToUpstream(item))
+            elif self._requests.is_open(item):
+                self._dispatch(item)
+
+    def _retrieved(self, request: Request, result: dict[str, object] | None) -> None:
+        if result is None:
+            request.stage = Stage.QUEUED
+            self._dispatch(request)
+            return
+        answer = own_result(request.message, result)
+        size = ResultView(answer.result).size
+        self._requests.report(request, "error" if result.get("isError") else "ok", Capped(answer, size, size))
+        self._requests.answer(request, answer)
+
+    def _notification(self, message: Message) -> None:
+        if message.method == "tools/call":  # it could be neither refused nor answered
+            self._out.append(Log("dropped a tools/call that has no id", repetitive=True))
+            return
+        if message.method == "notifications/initialized":
+            self._connection.initialized = message
+        elif (request := self._requests.open.get(ids.cancelled_id(message))) is not None:
+            self._requests.report(request, "cancelled")
+            self._requests.answer(request, None)
+            if request.stage is not Stage.SENT:
+                self._calls.drop(request)
+                return
+            if request.call is not None:
+                if len(self._cancelled) >= REMEMBERED_CANCELLATIONS:
+                    del self._cancelled[next(iter(self._cancelled))]
+                self._cancelled[request.message.id] = to_remember(request.call)
+        if self._connection.state is State.UP:
+            self._out.append(ToUpstream(message))
+        elif self._connection.state is not State.DOWN:
+            self._queue.append(message)
 
     def _take(self) -> list[Action]:
-        if not self._client.queue and not self._client.calls.held:
+        if self.backlog_bytes and not self._queue and not self._calls.held:
             self.backlog_bytes = 0
-        actions = self._out[:]
+        todo = self._out[:]
         self._out.clear()
-        return actions
+        if self._unsent is None:
+            return todo
+        # The parts of a batch wait for its write-back checks, so that it can still go on as one.
+        batch, answers, parts = self._unsent
+        first = next(iter(self._calls.held), None)
+        if first is not None and first.batch is answers and first.write_back == "asked":
+            parts += [action for action in todo if isinstance(action, ToUpstream)]
+            return [action for action in todo if not isinstance(action, ToUpstream)]
+        self._unsent = None
+        return _rejoin(parts + todo, batch, ToUpstream)
 
 
-def _rejoin(actions: list[Action], batch: Batch, direction: type[ToClient | ToUpstream]) -> list[Action]:
-    """If each element of a batch passed unchanged, send the batch itself."""
-    passed = tuple(action.packet for action in actions if isinstance(action, direction))
-    if passed != batch.elements:
-        return actions
-    return [direction(batch), *(action for action in actions if not isinstance(action, direction))]
+def _rejoin(todo: list[Action], batch: Batch, direction: type[ToClient | ToUpstream]) -> list[Action]:
+    """Send a batch itself in place of its elements, if each of them passed unchanged."""
+    if {action.packet for action in todo if isinstance(action, direction)} != set(batch.elements):
+        return todo
+    return [direction(batch), *(action for action in todo if not isinstance(action, direction))]

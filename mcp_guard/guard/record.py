@@ -21,3 +21,7 @@ class CallRecord:
     clipped: bool = False
     repaired: bool = False
     shrunk: bool = False
+    retrieval: bool = False
+    """Whether it is a call of the guard's own retrieval tool."""
+    original: str = ""
+    """A digest of the id that the call's result was stored under, or that a retrieval asked for."""

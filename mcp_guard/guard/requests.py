@@ -1,52 +1,46 @@
-"""A client's request, from its arrival to its one answer."""
+"""A client's request from its arrival to its one answer, and what is logged and recorded of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Literal
 
+from mcp_guard.clients.tool_names import fingerprint
 from mcp_guard.clipping.call import Call
-from mcp_guard.wire.ids import LISTEN
-from mcp_guard.wire.message import Batch, Message, RequestId
+from mcp_guard.clipping.outputs import Capped
+from mcp_guard.clipping.results import CLIPPED_KEY
+from mcp_guard.guard.actions import Action, Log
+from mcp_guard.guard.record import CallRecord, Outcome
+from mcp_guard.rpc import errors
+from mcp_guard.rpc.incoming import OpenRequest, OpenRequests
+from mcp_guard.rpc.timing import Clock
+from mcp_guard.wire import codec
+from mcp_guard.wire.message import INTERNAL_ERROR, Message, error_response
+from mcp_guard.wire.revisions import CLIENT_INFO_KEY
+from mcp_guard.wire.text import abridge
+
+REMEMBERED_BYTES = 8192
+"""Of the arguments of a call that is remembered after its answer, and as much again of its `_meta`."""
 
 
 class Stage(Enum):
     QUEUED = auto()
     """The upstream has not seen it."""
     SENT = auto()
-    FINISHING = auto()
-    """Its answer is being made, and the upstream no longer matters."""
-
-
-@dataclass(slots=True)
-class BatchAnswer:
-    """Gathers the answers to one batch, which go back together."""
-
-    open: int = 1
-    """Requests still to settle, and one more for as long as the batch is being read."""
-    answers: list[Message] = field(default_factory=list)
-    source: Batch | None = None
-    """The upstream's own batch of answers, to pass on as it came if nothing changed."""
-
-    def settle(self, answer: Message | None) -> Batch | None:
-        self.open -= 1
-        if answer is not None:
-            self.answers.append(answer)
-        if self.open or not self.answers:
-            return None
-        if self.source is not None and set(self.source.elements) == set(self.answers):
-            return self.source
-        return Batch.of(self.answers)
+    CAPPING = auto()
+    """The upstream has answered it, and no longer matters."""
+    RETRIEVING = auto()
 
 
 @dataclass(slots=True, eq=False)
-class Request:
-    id: RequestId
-    method: str
-    message: Message
+class Request(OpenRequest):
     started: float
-    batch: BatchAnswer | None
     stage: Stage = Stage.QUEUED
     call: Call | None = None
     """Set if the answer may hold tool output."""
+    write_back: Literal["unasked", "asked", "answered"] = "unasked"
+    """The check has state, so it is made once, even for a call that is tried on a second connection."""
+    argument_bytes: int = 0
+    """Set where `call` no longer has all of them."""
     repaired: bool = False
     retried: bool = False
     acknowledged: bool = False
@@ -54,8 +48,79 @@ class Request:
 
     @property
     def is_tool_call(self) -> bool:
-        return self.method == "tools/call"
+        return self.message.method == "tools/call"
 
-    @property
-    def is_subscription(self) -> bool:
-        return self.method == LISTEN
+
+class Requests(OpenRequests[Request]):
+    def __init__(self, server: str, out: list[Action], clock: Clock, *, recording: bool) -> None:
+        super().__init__(out.append)
+        self.out = out
+        """What the relay is to do, gathered during one call to the Guard."""
+        self.recording = recording
+        self._server, self._clock = server, clock
+
+    def fail(self, request: Request, text: str) -> None:
+        if self.is_open(request):
+            self.answer(request, error_response(request.message.id, INTERNAL_ERROR, text))
+            self.report(request, "failed")
+
+    def give_up(self, request: Request | None, error: Exception) -> None:
+        """Answer a request on which the guard itself failed, and let nothing of it through."""
+        self.out.append(Log(errors.describe(error), repetitive=True))
+        if request is not None:
+            reason = errors.EXHAUSTED if isinstance(error, MemoryError) else errors.OWN_FAULT
+            was_sent = request.is_tool_call and request.stage in (Stage.SENT, Stage.CAPPING)
+            self.fail(request, errors.unanswered(reason, may_have_run=was_sent))
+
+    def log(self, call: Call, event: str) -> None:
+        self.out.append(Log(f"{abridge(call.tool.name, 128) or 'a task'}: {event}"))
+
+    def report(self, request: Request, outcome: Outcome, capped: Capped | None = None) -> None:
+        """Record the end of a tool call, if calls are recorded."""
+        if not self.recording or not request.is_tool_call or (call := request.call) is None:
+            return
+        retrieval = request.stage is Stage.RETRIEVING
+        if retrieval:
+            holder = codec.get_members(request.message.params, "arguments")
+        else:
+            holder = codec.get_members(capped.message.meta, CLIPPED_KEY) if capped and capped.clipped else {}
+        record = CallRecord(
+            server=self._server,
+            tool=call.tool.name,
+            outcome=outcome,
+            seconds=self._clock() - request.started,
+            argument_bytes=request.argument_bytes or len(call.arguments or b""),
+            result_bytes=capped.result_bytes if capped else 0,
+            sent_bytes=capped.sent_bytes if capped else 0,
+            clipped=capped is not None and capped.clipped,
+            repaired=request.repaired,
+            shrunk=bool(call.argument_cuts),
+            retrieval=retrieval,
+            original=fingerprint([clip_id]) if isinstance(clip_id := codec.get(holder, "id"), str) else "",
+        )
+        self.out.append(record)
+
+
+def client_name(call: Call) -> object:
+    """The `clientInfo.name` of the client that made a call, in either era. None if it gave none."""
+    info = codec.get_members(call.request.meta, CLIENT_INFO_KEY) if call.request else {}
+    if not info and call.handshake is not None:
+        info = codec.get_members(call.handshake.params, "clientInfo")
+    return codec.get(info, "name")
+
+
+def to_remember(call: Call) -> Call:
+    """A call without its large values, to keep for a result that comes later."""
+    if call.request is None or len(call.request.raw) <= REMEMBERED_BYTES:
+        return call
+    params = {key: _smallest(call.request, key) for key in ("arguments", "_meta")}
+    return replace(call, request=call.request.replace(params=params))
+
+
+def _smallest(request: Message, key: str) -> codec.Members:
+    kept, room = {}, REMEMBERED_BYTES
+    for name, value in sorted(codec.get_members(request.params, key).items(), key=lambda item: len(item[1])):
+        if (room := room - len(name) - len(value) - 4) < 0:
+            break
+        kept[name] = value
+    return kept

@@ -1,20 +1,28 @@
-"""Tool output on its way down: sent at once if it surely fits, and else through a Cap action.
+"""What the upstream sends. Tool output goes on at once if it surely fits, and else through a Cap job.
 
-A task's result comes later, under another method, so each task is tied to the call that began it.
+An answer that no open request waits for is dropped, so none passes uncapped. A task's result comes
+later, under another method, so each task is tied to the call that began it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from mcp_guard.clipping.call import Call
-from mcp_guard.clipping.outputs import Capped, surely_fits, task_id
-from mcp_guard.guard.actions import Cap, ToClient
-from mcp_guard.guard.connection import Connection
-from mcp_guard.guard.requests import Request, Stage
-from mcp_guard.wire import codec
-from mcp_guard.wire.message import Message
+from mcp_guard.clipping.outputs import OUTPUT_METHODS, Capped, surely_fits, task_id
+from mcp_guard.clipping.views import has_views
+from mcp_guard.guard.actions import Cap, Disconnect, Log, ToUpstream
+from mcp_guard.guard.connection import State, UpstreamConnection
+from mcp_guard.guard.requests import Request, Requests, Stage, to_remember
+from mcp_guard.rpc import errors
+from mcp_guard.rpc.incoming import ToClient
+from mcp_guard.rpc.timing import Deadlines
+from mcp_guard.tools.catalog import Catalog
+from mcp_guard.wire import codec, ids
+from mcp_guard.wire.message import Batch, Failure, Message, RequestId, error_response, notification
 
 REMEMBERED_TASKS = 1024
+REAL_ANSWER_SECONDS = 0.5
 
 
 @dataclass(slots=True)
@@ -26,50 +34,163 @@ class _Task:
 
 
 class ResultGate:
-    def __init__(self, connection: Connection, unknown: Call, new_id: Callable[[], str]) -> None:
+    def __init__(
+        self,
+        requests: Requests,
+        connection: UpstreamConnection,
+        catalog: Catalog,
+        deadlines: Deadlines,
+        unknown: Call,
+        new_id: Callable[[], str],
+    ) -> None:
         """`unknown` stands for the call behind output that cannot be traced to one."""
-        self._ledger, self._out = connection.ledger, connection.out
-        self._unknown = unknown
-        self._new_id = new_id
+        self._requests, self._connection, self._catalog = requests, connection, catalog
+        self._out, self._deadlines, self._unknown, self._new_id = requests.out, deadlines, unknown, new_id
+        self._asked: set[RequestId | None] = set()
         self._tasks: dict[str, _Task] = {}
+        self._doubtful: dict[RequestId | None, Message] = {}
 
-    def admit(self, message: Message, method: str, request: Request | None) -> None:
+    def receive(self, message: Message | Failure, batch: Batch | None = None) -> None:
+        request = None if message.is_request else self._requests.open.get(message.id)
+        if request is not None and request.stage is not Stage.SENT:
+            request = None
+        try:
+            if isinstance(message, Failure):
+                self._failure(message, request)
+            elif request is not None:
+                self._answer(request, message, batch)
+            elif message.method is not None:
+                self._initiative(message, message.method)
+            elif message.id is None:  # an error about something that the server could not read
+                self._output(message, "", None)
+            else:
+                self._connection.own.take(message)
+        except Exception as error:
+            self._requests.give_up(request, error)
+
+    def capped(self, cap: Cap, capped: Capped) -> None:
+        if capped.clipped:
+            self._requests.log(cap.call, f"clipped: {capped.result_bytes} -> {capped.sent_bytes} bytes")
+        if cap.request is None or self._requests.is_open(cap.request):
+            self._report(cap.request, capped)
+            self._send(capped.message, cap.request)
+
+    def settle_asked(self, request_id: RequestId | None) -> bool:
+        """Close a request that the upstream made of the client. Returns whether it was open."""
+        was_open = request_id in self._asked
+        self._asked.discard(request_id)
+        return was_open
+
+    def reset(self) -> None:
+        """Withdraw the requests of an upstream that is gone."""
+        self._doubtful.clear()
+        while self._asked:
+            self._out.append(ToClient(notification(ids.CANCELLED, {"requestId": self._asked.pop()})))
+
+    def _answer(self, request: Request, answer: Message, batch: Batch | None) -> None:
+        self._connection.has_served = True
+        if request.batch is not None:
+            request.batch.source = batch
+        if (method := request.message.method or "") in OUTPUT_METHODS:
+            self._output(answer, method, request)
+            return
+        if not answer.is_error:
+            self._connection.remember(request.message)
+        if request.call is not None and (answer.is_error or has_views(answer.result)):
+            self._output(answer, "tools/call", request)
+        elif method == "tools/list":
+            self._requests.answer(request, self._catalog.for_client(answer, request.message.param("cursor")))
+        else:
+            self._requests.answer(request, answer)
+
+    def _initiative(self, message: Message, method: str) -> None:
+        """Pass on a request or a notification of the upstream."""
+        if message.id is not None:
+            self._asked.add(message.id)
+        elif method in OUTPUT_METHODS:
+            self._output(message, method, None)
+            return
+        elif method == "notifications/tools/list_changed":
+            self._catalog.mark_stale()
+        elif method == ids.CANCELLED:
+            request_id = ids.cancelled_id(message)
+            if not self.settle_asked(request_id) and (ended := self._subscription(request_id)):
+                self._requests.answer(ended, None)
+        elif method == ids.ACKNOWLEDGED and (listening := self._subscription(ids.subscription_id(message))):
+            if listening.acknowledged:  # it was replayed after a restart
+                return
+            listening.acknowledged = True
+        self._out.append(ToClient(message))
+
+    def _subscription(self, request_id: RequestId | None) -> Request | None:
+        request = self._requests.open.get(request_id)
+        return request if request is not None and request.message.method == ids.LISTEN else None
+
+    def _failure(self, failure: Failure, request: Request | None) -> None:
+        """Answer whatever waited for a message that was unreadable or never came."""
+        own, answer = self._connection.own, failure.ends_in
+        if self._connection.state is State.RESUMING and not failure.is_request and failure.id in own.waiting:
+            self._out.append(Disconnect(failure.reason))
+            return
+        if own.take(failure):
+            return
+        if answer is not None and (answer.id in self._requests.open or answer.id in own.waiting):
+            # It follows a print with no line end, or is quoted by a log line, and then the real one is next.
+            if answer.id not in self._doubtful:
+                self._deadlines.set(partial(self._use_doubtful, answer.id), REAL_ANSWER_SECONDS)
+            self._doubtful[answer.id] = answer
+        waiting = [] if request is None else [request]
+        if failure.is_batch:
+            waiting = [
+                each for each in self._requests.open.values() if each.batch and each.stage is Stage.SENT
+            ]
+        for each in waiting:
+            may_have_run = each.is_tool_call and failure.may_have_run
+            self._requests.fail(each, errors.unanswered(failure.reason, may_have_run=may_have_run))
+        if failure.is_request and failure.id is not None:
+            refusal = error_response(failure.id, failure.code, errors.unreadable(failure.reason))
+            self._out.append(ToUpstream(refusal))
+        what = "no answer from the server" if waiting else "dropped output from the server"
+        self._out.append(Log(f"{what}: {failure.reason}", repetitive=True))
+
+    def _use_doubtful(self, request_id: RequestId | None) -> None:
+        if (answer := self._doubtful.pop(request_id, None)) is not None:
+            self.receive(answer)
+
+    def _output(self, message: Message, method: str, request: Request | None) -> None:
+        """Hold to the cap a message that may have tool output in it."""
         task = self._task_of(message, request)
         call = task.call if task else (request and request.call) or self._unknown
         if request is not None and request.is_tool_call and (created := task_id(message)) is not None:
-            self._remember(created, call).unreported = request if self._ledger.recording else None
-        if surely_fits(message, call) and not self._ledger.recording:
+            kept, size = to_remember(call), len(call.arguments or b"")
+            self._remember(created, kept).unreported = replace(
+                request, message=kept.request or request.message, call=kept, argument_bytes=size
+            )
+        if surely_fits(message, call) and not self._requests.recording:
             self._send(message, request)
             return
         if request is not None:
-            request.stage = Stage.FINISHING
+            request.stage = Stage.CAPPING
         self._out.append(Cap(message, method, call, request, task.clip_id if task else None))
-
-    def capped(self, cap: Cap, capped: Capped) -> None:
-        request, message = cap.request, capped.message
-        if capped.clipped:
-            self._ledger.log(cap.call, f"clipped: {capped.result_bytes} -> {capped.sent_bytes} bytes")
-        if request is None or self._ledger.is_open(request):
-            self._report(cap, capped)
-            self._send(message, request)
 
     def _send(self, message: Message, request: Request | None) -> None:
         if request is None:
             self._out.append(ToClient(message))
         else:
-            self._ledger.answer(request, message)
+            self._requests.answer(request, message)
 
-    def _report(self, cap: Cap, capped: Capped) -> None:
-        call, message = cap.request, capped.message
-        if (task := self._task_of(message, call)) is not None:
+    def _report(self, request: Request | None, capped: Capped) -> None:
+        """Record a call's end. For one that became a task, that is when the task's result first comes."""
+        message = capped.message
+        if (task := self._task_of(message, request)) is not None:
             if not capped.result_bytes:  # still at work
                 return
-            call, task.unreported = task.unreported, None
+            request, task.unreported = task.unreported, None
         elif task_id(message) is not None:
             return
-        if call is not None:
+        if request is not None:
             failed = message.is_error or codec.get(message.result, "isError") is True
-            self._ledger.report(call, "error" if failed else "ok", capped)
+            self._requests.report(request, "error" if failed else "ok", capped)
 
     def _task_of(self, message: Message, request: Request | None) -> _Task | None:
         if request is not None and request.is_tool_call:

@@ -11,11 +11,15 @@ from typing import Any
 
 from mcp_guard import __version__
 from mcp_guard.hub import names
-from mcp_guard.hub.exchanges import Exchange, quoted
-from mcp_guard.hub.link import Link, reason_of
-from mcp_guard.hub.waits import Backoff, Wait, Waits
+from mcp_guard.hub.backend import Backend, reason_of
+from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
+from mcp_guard.rpc.timing import Backoff, Deadlines
 from mcp_guard.wire import codec
-from mcp_guard.wire.message import INTERNAL_ERROR, INVALID_PARAMS, Message
+from mcp_guard.wire.message import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    Message,
+)
 from mcp_guard.wire.revisions import HANDSHAKE_REVISIONS
 
 _log = logging.getLogger("mcp_guard")
@@ -36,14 +40,16 @@ _ROUTED: dict[str, tuple[tuple[str, ...], object]] = {
 
 
 class Handshake:
-    def __init__(self, links: Sequence[Link], waits: Waits, on_join: Callable[[Link], None]) -> None:
-        self._links = links
-        self._waits = waits
+    def __init__(
+        self, servers: Sequence[Backend], deadlines: Deadlines, on_join: Callable[[Backend], None]
+    ) -> None:
+        self._servers = servers
+        self._deadlines = deadlines
         self._on_join = on_join
-        self._backoffs = {link: Backoff(waits.clock) for link in links}
-        self._left_out: set[Link] = set()
+        self._backoffs = {server: Backoff(1.0, 60.0, deadlines.clock) for server in servers}
+        self._left_out: set[Backend] = set()
         self._params: dict[str, object] | None = None
-        self._first_round: Wait[Link] | None = None
+        self._first_round: Wait[Backend] | None = None
         self._initialized: Message | None = None
         self._log_level: str | None = None
         self.is_over = False
@@ -53,117 +59,117 @@ class Handshake:
     def has_begun(self) -> bool:
         return self._params is not None
 
-    def initialize(self, exchange: Exchange) -> None:
-        asked = exchange.request.param("protocolVersion")
+    def initialize(self, request: RoutedRequest) -> None:
+        asked = request.message.param("protocolVersion")
         revision = asked if asked in HANDSHAKE_REVISIONS else HANDSHAKE_REVISIONS[-1]
         if self.has_begun:
-            exchange.succeed(greeting(self._links, revision))
+            request.succeed(greeting(self._servers, revision))
             return
-        self._params = {**exchange.request.params, "protocolVersion": revision}
-        self._first_round = Wait(self._waits, self._links, partial(self._answer, exchange, revision))
-        for link in self._links:
-            self._greet(link)
+        self._params = {**request.message.params, "protocolVersion": revision}
+        self._first_round = Wait(self._deadlines, self._servers, partial(self._answer, request, revision))
+        for server in self._servers:
+            self._greet(server)
         self._first_round.start()
 
     def initialized(self, notification: Message) -> None:
         if self._initialized is None:
             self._initialized = notification
-            for link in self._links:
-                if link.is_open:
-                    link.send(notification)
+            for server in self._servers:
+                if server.is_open:
+                    server.send(notification)
 
-    def set_log_level(self, exchange: Exchange) -> None:
-        """Answered at once, so that it waits for no server. Late ones get the level as they join."""
-        level = exchange.request.param("level")
+    def set_log_level(self, request: RoutedRequest) -> None:
+        """Pass the level to each server, and wait for none. Late ones get it as they join."""
+        level = request.message.param("level")
         if level not in _LOG_LEVELS:
-            exchange.fail(INVALID_PARAMS, f"The level {quoted(level)} is none of {', '.join(_LOG_LEVELS)}.")
+            request.fail(INVALID_PARAMS, f"The level {quoted(level)} is none of {', '.join(_LOG_LEVELS)}.")
             return
         self._log_level = level
-        for link in self._links:
-            self._send_log_level(link)
-        exchange.succeed({})
+        for server in self._servers:
+            self._send_log_level(server)
+        request.succeed({})
 
-    def when_open(self, link: Link, exchange: Exchange, step: Callable[[], None]) -> None:
+    def when_open(self, server: Backend, request: RoutedRequest, step: Callable[[], None]) -> None:
         """Take a step for a request that only this server can answer, however long it takes to start."""
 
         def settled() -> None:
-            if link.is_open:
+            if server.is_open:
                 step()
             else:
-                exchange.fail(INTERNAL_ERROR, f"The server {link.name!r} is not available: {link.failure}")
+                request.fail(INTERNAL_ERROR, f"The server {server.name!r} is not available: {server.failure}")
 
-        if link.is_open:
+        if server.is_open:
             step()
             return
-        link.hold_request(exchange, settled)
-        if link.failure is not None:
-            self._greet(link)
+        server.hold_request(request, settled)
+        if server.failure is not None:
+            self._greet(server)
 
     def retry(self) -> None:
-        for link in self._links:
-            if link.failure is not None and self._backoffs[link].is_over:
-                self._greet(link)
+        for server in self._servers:
+            if server.failure is not None and not self._backoffs[server].remaining:
+                self._greet(server)
 
-    def _greet(self, link: Link) -> None:
-        link.failure = None
-        link.ask("initialize", self._params, partial(self._greeted, link))
+    def _greet(self, server: Backend) -> None:
+        server.failure = None
+        server.requester.ask("initialize", self._params, partial(self._greeted, server))
 
-    def _greeted(self, link: Link, answer: Message) -> None:
+    def _greeted(self, server: Backend, answer: Message) -> None:
         if answer.is_error:
-            link.failure, link.is_tardy = reason_of(answer), True
-            if link not in self._left_out:
-                self._left_out.add(link)
-                _log.warning("the server %r is left out until it starts: %r", link.name, link.failure)
-            self._backoffs[link].begin()
-            link.release()
+            server.failure, server.is_tardy = reason_of(answer), True
+            if server not in self._left_out:
+                self._left_out.add(server)
+                _log.warning("the server %r is left out until it starts: %r", server.name, server.failure)
+            self._backoffs[server].fail()
+            server.release()
         else:
-            link.greeting = answer.result
+            server.greeting = answer.result
             if self.is_over:
-                self._join(link)
+                self._join(server)
         if self._first_round is not None:
-            self._first_round.report(link, answered=not answer.is_error)
+            self._first_round.report(server, answered=not answer.is_error)
 
-    def _answer(self, exchange: Exchange, revision: str) -> None:
+    def _answer(self, request: RoutedRequest, revision: str) -> None:
         self.is_over, self._first_round = True, None
-        exchange.attempt(lambda: exchange.succeed(greeting(self._links, revision)))
-        for link in self._links:
-            if link.greeting is not None:
-                self._join(link)
-            elif link.failure is None:
-                _log.warning("the server %r is slow to start, and will join when it answers", link.name)
+        request.attempt(lambda: request.succeed(greeting(self._servers, revision)))
+        for server in self._servers:
+            if server.greeting is not None:
+                self._join(server)
+            elif server.failure is None:
+                _log.warning("the server %r is slow to start, and will join when it answers", server.name)
 
-    def _join(self, link: Link) -> None:
-        link.is_open, link.is_tardy = True, False
+    def _join(self, server: Backend) -> None:
+        server.is_open, server.is_tardy = True, False
         if self._initialized is not None:
-            link.send(self._initialized)
-        self._send_log_level(link)
-        link.release()
-        self._on_join(link)
+            server.send(self._initialized)
+        self._send_log_level(server)
+        server.release()
+        self._on_join(server)
 
-    def _send_log_level(self, link: Link) -> None:
-        if self._log_level is not None and link.is_open and link.offers("logging"):
-            link.ask("logging/setLevel", {"level": self._log_level}, lambda _: None)
+    def _send_log_level(self, server: Backend) -> None:
+        if self._log_level is not None and server.is_open and server.offers("logging"):
+            server.requester.ask("logging/setLevel", {"level": self._log_level}, lambda _: None)
 
 
-def greeting(links: Sequence[Link], revision: str) -> dict[str, object]:
+def greeting(servers: Sequence[Backend], revision: str) -> dict[str, object]:
     result: dict[str, object] = {
         "protocolVersion": revision,
-        "capabilities": _capabilities(links),
+        "capabilities": _capabilities(servers),
         "serverInfo": {"name": "mcp-guard", "version": __version__},
     }
     sections = [
-        f"## {link.name}\nIts tools and prompts are named {names.join(link.prefix, '<name>')}.\n\n{text}"
-        for link in links
-        if isinstance(text := codec.get(link.greeting or {}, "instructions"), str) and text
+        f"## {server.name}\nIts tools and prompts are named {names.join(server.prefix, '<name>')}.\n\n{text}"
+        for server in servers
+        if isinstance(text := codec.get(server.greeting or {}, "instructions"), str) and text
     ]
     return {**result, "instructions": "\n\n".join(sections)} if sections else result
 
 
-def _capabilities(links: Sequence[Link]) -> dict[str, Any]:
-    """They cannot grow later, so a server that has not answered yet counts as offering everything."""
+def _capabilities(servers: Sequence[Backend]) -> dict[str, Any]:
+    """Those of all the servers. They cannot grow later, so one that has not answered counts as having all."""
     merged: dict[str, Any] = {"tools": {"listChanged": True}}
     for capability, ((*parents, last), value) in _ROUTED.items():
-        if any(link.greeting is None or link.offers(capability) for link in links):
+        if any(server.greeting is None or server.offers(capability) for server in servers):
             holder = merged
             for parent in parents:
                 holder = holder.setdefault(parent, {})

@@ -1,32 +1,36 @@
-"""Takes each message, from either side, and decides whose it is."""
+"""Takes each message, from either side, and sends it to the server that it is for, or to the client."""
 
 import logging
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
+from functools import partial
 
-from mcp_guard.guard.actions import ToClient
-from mcp_guard.guard.own_faults import describe
-from mcp_guard.hub import names, tasks
-from mcp_guard.hub.actions import Action
-from mcp_guard.hub.catalog import Catalog
-from mcp_guard.hub.exchanges import BatchReply, Exchanges
+from mcp_guard.hub import names
+from mcp_guard.hub.backend import Action, Backend
 from mcp_guard.hub.handshake import Handshake
-from mcp_guard.hub.link import Link
-from mcp_guard.hub.resources import UPDATED, Resources
-from mcp_guard.hub.routes import Routes
+from mcp_guard.hub.lists import KINDS, PROMPTS, TOOLS, ListKind, MergedLists
+from mcp_guard.hub.names import Uris
+from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
+from mcp_guard.hub.resources import UPDATED, Place, Resources
 from mcp_guard.hub.server_requests import ServerRequests
-from mcp_guard.hub.uris import Uris
-from mcp_guard.hub.waits import Clock, Waits
-from mcp_guard.wire import ids
+from mcp_guard.hub.tasks import STATUS, Tasks
+from mcp_guard.retrieval.errors import GONE
+from mcp_guard.rpc import errors
+from mcp_guard.rpc.incoming import OpenRequests, ToClient
+from mcp_guard.rpc.timing import Clock, Deadlines
+from mcp_guard.wire import codec, ids
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
     Batch,
     Failure,
     Message,
     Received,
     elements,
-    error_response,
 )
+from mcp_guard.wire.revisions import is_stateless
 
 _log = logging.getLogger("mcp_guard")
 
@@ -39,143 +43,235 @@ class Hub:
         self, servers: Collection[str], retrieval_tool: dict[str, object] | None, clock: Clock
     ) -> None:
         """`retrieval_tool` is its entry for tools/list."""
-        self._clock = clock
-        self._next_retry = 0.0
+        self.deadlines = Deadlines(clock)
+        """When the next is due, call `time_passed`."""
         self._actions: list[Action] = []
+        self.requests: OpenRequests[RoutedRequest] = OpenRequests(self._actions.append)
         prefixes = names.prefixes(servers)
-        links = [Link(name, prefixes[name], self._actions) for name in servers]
-        self._links = {link.name: link for link in links}
-        by_prefix = {link.prefix: link for link in links}
-        uris = Uris(by_prefix)
-        self._waits = Waits(clock)
-        self._tasks = tasks.Tasks()
-        self._exchanges = Exchanges(self._actions)
-        self._asks = ServerRequests(by_prefix, self._tasks, self._actions)
-        self._catalog = Catalog(links, uris, retrieval_tool, self._waits, self._actions)
-        self._handshake = Handshake(links, self._waits, self._catalog.welcome)
-        self._resources = Resources(links, uris, self._catalog, self._handshake, self._waits)
-        retrieval_name = retrieval_tool["name"] if retrieval_tool else None
-        self._routes = Routes(
-            by_prefix, self._handshake, self._catalog, self._resources, self._tasks, retrieval_name
-        )
-
-    @property
-    def deadline(self) -> float | None:
-        """When `time_passed` is next due, by the clock."""
-        return self._waits.deadline
-
-    @property
-    def owes_answers(self) -> bool:
-        return bool(self._exchanges.open)
-
-    def is_idle(self, server: str) -> bool:
-        return self._links[server].is_idle
-
-    def set_stalled(self, server: str, stalled: bool) -> None:
-        """While a server takes no input, requests for it are refused and not queued."""
-        self._links[server].set_stalled(stalled)
+        self.servers = {name: Backend(name, prefixes[name], self._actions) for name in servers}
+        backends = list(self.servers.values())
+        self._by_prefix = {server.prefix: server for server in backends}
+        self._retrieval_name = retrieval_tool and retrieval_tool["name"]
+        self._next_retry = 0.0
+        self._tasks, uris = Tasks(), Uris(self._by_prefix)
+        self._server_requests = ServerRequests(self._by_prefix, self._tasks, self._actions)
+        self._lists = MergedLists(backends, uris, retrieval_tool, self.deadlines, self._actions)
+        self._handshake = Handshake(backends, self.deadlines, self._lists.welcome)
+        self._resources = Resources(backends, uris, self._lists, self._handshake, self.deadlines)
+        self._handlers: dict[str | None, Callable[[RoutedRequest], None]] = {
+            "initialize": self._handshake.initialize,
+            "ping": lambda request: request.succeed({}),
+            "logging/setLevel": self._handshake.set_log_level,
+            **{kind.method: partial(self._lists.serve, kind) for kind in KINDS},
+            "tools/call": self._call_tool,
+            "prompts/get": partial(self._by_name, PROMPTS),
+            "completion/complete": self._complete,
+            "resources/read": self._resources.read,
+            "resources/subscribe": self._resources.subscribe,
+            "resources/unsubscribe": self._resources.unsubscribe,
+            "tasks/get": self._by_task,
+            "tasks/result": self._by_task,
+            "tasks/cancel": self._by_task,
+        }
 
     def from_client(self, received: Received) -> list[Action]:
-        batch = BatchReply(len(received.elements)) if isinstance(received, Batch) else None
-        for element in elements(received):
-            if isinstance(element, Failure):
-                self._exchanges.settle(self._client_failed(element), batch)
-            elif element.is_request:
-                self._client_requested(element, batch)
-            else:
-                with _contained():
-                    if element.is_response:
-                        self._asks.answer(element)
-                    else:
-                        self._client_notified(element)
-                self._exchanges.settle(None, batch)
+        with self.requests.batch() if isinstance(received, Batch) else nullcontext():
+            for element in elements(received):
+                _contained(self._from_client, element)
         return self._take_actions()
 
-    def from_server(self, server: str, received: Received) -> list[Action]:
-        link = self._links[server]
+    def from_server(self, name: str, received: Received) -> list[Action]:
         for element in elements(received):
-            if isinstance(element, Failure):  # its Guard has dealt with it
-                continue
-            with _contained():
-                if element.is_response:
-                    link.take_answer(element)
-                elif element.is_request:
-                    self._asks.forward(link, element)
-                else:
-                    self._server_notified(link, element)
+            if not isinstance(element, Failure):  # its Guard has dealt with that
+                _contained(self._from_server, self.servers[name], element)
         return self._take_actions()
 
     def time_passed(self) -> list[Action]:
-        self._waits.expire()
+        self.deadlines.expire()
         return self._take_actions()
 
     def client_closed(self) -> list[Action]:
-        """The client will send no more, though it may still read."""
-        self._asks.refuse_all("The client has closed the connection.")
+        """Refuse what servers ask of a client that will send no more, though it may still read."""
+        self._server_requests.refuse_all("The client has closed the connection.")
         return self._take_actions()
 
     def give_up(self) -> list[Action]:
         """Answer all that still waits."""
-        for exchange in list(self._exchanges.open.values()):
-            exchange.fail(
-                INTERNAL_ERROR, "The connection closed before the server answered. It may have run."
-            )
+        for request in list(self.requests.open.values()):
+            request.fail(INTERNAL_ERROR, "The connection closed before the server answered. It may have run.")
         return self._take_actions()
-
-    def _client_requested(self, request: Message, batch: BatchReply | None) -> None:
-        if exchange := self._exchanges.begin(request, batch):
-            exchange.attempt(lambda: self._routes.dispatch(exchange))
-        if self._handshake.is_over and (now := self._clock()) >= self._next_retry:
-            self._next_retry = now + _RETRY_SECONDS
-            self._handshake.retry()
-            self._catalog.retry()
-
-    def _client_failed(self, failure: Failure) -> Message | None:
-        text = f"The client's message was dropped: {failure.reason}."
-        if not failure.is_request and self._asks.answer(error_response(failure.id, INTERNAL_ERROR, text)):
-            return None
-        return error_response(None if failure.id in self._exchanges.open else failure.id, failure.code, text)
-
-    def _client_notified(self, notification: Message) -> None:
-        match notification.method:
-            case "notifications/initialized":
-                self._handshake.initialized(notification)
-            case ids.CANCELLED:
-                if exchange := self._exchanges.open.get(ids.cancelled_id(notification)):
-                    exchange.cancel(notification)
-            case ids.PROGRESS:
-                self._asks.report_progress(notification)
-            case tasks.STATUS:
-                if asker := self._tasks.asker(notification.params):
-                    asker.send(notification)
-            case _:  # such as roots/list_changed, which a server that is yet to join does not need
-                for link in self._links.values():
-                    if link.is_open:
-                        link.send(notification)
-
-    def _server_notified(self, link: Link, notification: Message) -> None:
-        method = notification.method or ""
-        if method == ids.CANCELLED:
-            self._asks.cancel(link, notification)
-            return
-        if method.endswith("/list_changed"):
-            if not link.is_open:  # nothing of it has been listed
-                return
-            self._catalog.invalidate(link, method)
-        elif method == UPDATED:
-            notification = self._resources.show_update(link, notification)
-        self._actions.append(ToClient(self._tasks.to_client(link, notification)))
 
     def _take_actions(self) -> list[Action]:
         actions = self._actions.copy()
         self._actions.clear()
         return actions
 
+    def _from_client(self, message: Message | Failure) -> None:
+        if isinstance(message, Failure):
+            if message.is_request or not self._server_requests.answer(errors.lost_answer(message)):
+                self.requests.reject(message)
+        elif message.is_request:
+            if self.requests.admit(request := RoutedRequest(message, self.requests)):
+                request.attempt(lambda: self._route(request))
+            if self._handshake.is_over and (now := self.deadlines.clock()) >= self._next_retry:
+                self._next_retry = now + _RETRY_SECONDS
+                self._handshake.retry()
+                self._lists.retry()
+        elif message.is_response:
+            self._server_requests.answer(message)
+        elif message.method == "notifications/initialized":
+            self._handshake.initialized(message)
+        elif message.method == ids.CANCELLED:
+            if cancelled := self.requests.open.get(ids.cancelled_id(message)):
+                cancelled.cancel(message)
+        elif message.method == ids.PROGRESS:
+            self._server_requests.report_progress(message)
+        elif message.method == STATUS:
+            if asker := self._tasks.asker(message.params):
+                asker.send(message)
+        else:  # such as roots/list_changed, which a server that is yet to join does not need
+            for server in self.servers.values():
+                if server.is_open:
+                    server.send(message)
 
-@contextmanager
-def _contained() -> Iterator[None]:
-    """One message that cannot be handled must not end every server's connection."""
+    def _from_server(self, server: Backend, message: Message) -> None:
+        if message.method is None:
+            server.take_answer(message)
+        elif message.is_request:
+            self._server_requests.forward(server, message)
+        elif message.method == ids.CANCELLED:
+            self._server_requests.cancel(server, message)
+        elif not message.method.endswith("/list_changed"):
+            shown = self._resources.show_update(server, message) if message.method == UPDATED else message
+            self._actions.append(ToClient(self._tasks.to_client(server, shown)))
+        elif server.is_open:  # or else nothing of it has been listed
+            self._lists.invalidate(server, message.method)
+            self._actions.append(ToClient(message))
+
+    def _route(self, request: RoutedRequest) -> None:
+        method = request.message.method
+        if method != "initialize" and is_stateless(request.message):
+            # Any error of the stateless era's own would stop a client from falling back.
+            request.fail(METHOD_NOT_FOUND, "With several servers, mcp-guard needs the initialize handshake.")
+        elif method not in self._handlers:
+            request.fail(METHOD_NOT_FOUND, f"mcp-guard cannot tell which server {quoted(method)} is for.")
+        elif self._handshake.has_begun or method in ("initialize", "ping"):
+            self._handlers[method](request)
+        else:
+            request.fail(INVALID_REQUEST, "The first request must be initialize.")
+
+    def _call_tool(self, request: RoutedRequest) -> None:
+        if self._retrieval_name is None or request.message.param("name") != self._retrieval_name:
+            self._by_name(TOOLS, request)
+            return
+        # Every Guard reads the one store, but a Guard whose server is stuck may take no more input.
+        first = min(self.servers.values(), key=lambda server: server.owed_bytes)
+
+        def answered(answer: Message) -> None:
+            if _is_unknown_id(answer):
+                self._retrieve_from_others(request, first, answer)
+            else:
+                request.answer(answer)
+
+        first.forward(request, request.message, answered)
+
+    def _retrieve_from_others(self, request: RoutedRequest, asked: Backend, unknown: Message) -> None:
+        """Offer an id that the store lacks to the other servers, as one may be a guard with our name."""
+
+        def answered(server: Backend, answer: Message) -> None:
+            if not answer.is_error and not _is_unknown_id(answer):
+                request.answer(answer)
+            wait.report(server, answered=not answer.is_error)
+
+        others = [server for server in self.servers.values() if server.is_open and server is not asked]
+        wait = Wait(self.deadlines, others, lambda: request.answer(unknown))
+        for server in others:
+            server.forward(request, request.message, partial(answered, server))
+        wait.start()
+
+    def _by_name(self, kind: ListKind, request: RoutedRequest) -> None:
+        def found(server: Backend, own: str) -> None:
+            self._forward(server, request, request.message.with_params(name=own))
+
+        self._find_name(kind, request, request.message.param("name"), found)
+
+    def _by_task(self, request: RoutedRequest) -> None:
+        message = request.message
+        prefix, own = names.split(shown := message.param("taskId"))
+        if server := self._by_prefix.get(prefix):
+            forward = partial(self._forward, server, request, message.with_params(taskId=own))
+            self._handshake.when_open(server, request, forward)
+        else:
+            request.fail(INVALID_PARAMS, f"Unknown task: {quoted(shown)}.")
+
+    def _complete(self, request: RoutedRequest) -> None:
+        ref = codec.get_members(request.message.params, "ref")
+
+        def ask(key: str, server: Backend, own: str) -> None:
+            # Before 2025-03-26 there was no capability for it, so only the answer tells.
+            def answered(answer: Message) -> None:
+                if codec.get(answer.error, "code") == METHOD_NOT_FOUND:
+                    request.succeed({"completion": {"values": []}})
+                else:
+                    request.answer(answer)
+
+            server.forward(request, request.message.with_params(ref={**ref, key: own}), answered)
+
+        def located(place: Place | None) -> None:
+            if place is None:
+                request.fail(INVALID_PARAMS, f"No server lists {quoted(codec.get(ref, 'uri'))}.")
+            else:
+                self._handshake.when_open(place[0], request, partial(ask, "uri", *place))
+
+        if codec.get(ref, "type") == "ref/prompt":
+            self._find_name(PROMPTS, request, codec.get(ref, "name"), partial(ask, "name"))
+        else:
+            self._resources.locate(request, codec.get(ref, "uri"), located)
+
+    def _find_name(
+        self, kind: ListKind, request: RoutedRequest, shown: object, found: Callable[[Backend, str], None]
+    ) -> None:
+        """Find whose a name is. Only an altered one needs the server's list: any other it can judge."""
+        prefix, own = names.split(shown)
+        server = self._by_prefix.get(prefix)
+        if server is None or not isinstance(shown, str):
+            hint = f"Names have the form {names.join('<server>', '<name>')}"
+            request.fail(INVALID_PARAMS, f"Unknown name: {quoted(shown)}. {hint}, as {kind.method} shows.")
+            return
+
+        def look_up() -> None:
+            if (listed := self._lists.own_name(kind, shown)) is not None:
+                found(server, listed)
+            else:
+                request.fail(INVALID_PARAMS, f"The server {server.name!r} has not listed {quoted(shown)}.")
+
+        def opened() -> None:
+            if not names.is_altered(shown):
+                found(server, own)
+            elif self._lists.own_name(kind, shown) is not None:
+                look_up()
+            else:
+                self._lists.learn_names(kind, server, request, look_up)
+
+        self._handshake.when_open(server, request, opened)
+
+    def _forward(self, server: Backend, request: RoutedRequest, message: Message) -> None:
+        def answered(answer: Message) -> None:
+            answer = self._tasks.to_client(
+                server, answer, is_a_task=message.method in ("tasks/get", "tasks/cancel")
+            )
+            request.answer(self._resources.show_links(server, answer))
+
+        server.forward(request, self._tasks.to_server(server, message), answered)
+
+
+def _is_unknown_id(answer: Message) -> bool:
+    return codec.get(answer.result, "isError") is True and GONE.encode() in answer.raw
+
+
+def _contained(step: Callable[..., None], *arguments: object) -> None:
+    """Handle one message. One that cannot be handled must not end every server's connection."""
     try:
-        yield
+        step(*arguments)
     except Exception as error:
-        _log.error("a message was dropped: %s", describe(error))
+        _log.error("a message was dropped: %s", errors.describe(error))

@@ -1,12 +1,20 @@
-"""The names that the client sees: `<server>__<name>`.
+"""What the client calls a server's tools, prompts and resources.
 
-A prefix never holds the separator or ends in part of it, so the first separator always splits a
-name rightly. A name that had to be altered ends in a digest of the original, and no other does.
+A name is `<server>__<name>`. A prefix never holds the separator or ends in part of it, so the first
+separator always splits a name rightly. A name that had to be altered ends in a digest of the original,
+and no other does.
+
+URIs reach the client as the servers wrote them. A URI or template belongs to the first server that
+showed it, and the same one from another server gets an alias, `mcp-guard:<server>/<uri>`. So no
+resource hides another, and none is read from the wrong server.
 """
 
 import hashlib
 import re
-from collections.abc import Collection, Container
+from collections import OrderedDict
+from collections.abc import Collection, Container, Mapping
+
+from mcp_guard.hub.backend import Backend
 
 SEPARATOR = "__"
 
@@ -19,6 +27,13 @@ MAX_PREFIX_LENGTH = 24
 _FORBIDDEN = re.compile(r"[^A-Za-z0-9_-]+")
 _BETWEEN_WORDS = re.compile(r"[^A-Za-z0-9-]+")
 _DIGEST = re.compile(r"--[0-9a-f]{8}\Z")
+
+ALIAS_SCHEME = "mcp-guard:"
+
+MAX_REMEMBERED = 100_000
+_LONGEST_REMEMBERED = 2048  # a data: URI can be any size
+
+_EXPRESSION = re.compile(r"\{[^{}]*\}")
 
 
 def prefixes(servers: Collection[str]) -> dict[str, str]:
@@ -68,3 +83,74 @@ def _with_digest(readable: str, original: str, length: int, taken: Container[str
         name = readable[: length - len(ending)] + ending
         if name not in taken:
             return name
+
+
+class Uris:
+    def __init__(self, by_prefix: Mapping[str, Backend]) -> None:
+        self._by_prefix = by_prefix
+        self._owners: OrderedDict[str, Backend] = OrderedDict()
+        self._templates: dict[tuple[str, ...], Backend] = {}
+        """By the literal text around their expressions."""
+
+    def show_listed(self, server: Backend, uri: str) -> str:
+        return _shown(server, uri, self._claim(server, uri))
+
+    def show_template(self, server: Backend, template: str) -> str:
+        literals = tuple(_EXPRESSION.split(template))
+        if len(self._templates) < MAX_REMEMBERED:
+            self._templates.setdefault(literals, server)
+        return _shown(server, template, self._templates.get(literals))
+
+    def show_mentioned(self, server: Backend, uri: str) -> str:
+        """Show a URI in a result or a notification, which may come from another server's template."""
+        owner = self._owners.get(uri) or self._template_owner(uri) or self._claim(server, uri)
+        return _shown(server, uri, owner)
+
+    def find_exact(self, shown: str) -> tuple[Backend, str] | None:
+        """The server and its own URI, for an alias or a URI that was shown."""
+        if shown.startswith(ALIAS_SCHEME):
+            prefix, _, uri = shown.removeprefix(ALIAS_SCHEME).partition("/")
+            if prefix in self._by_prefix:
+                return self._by_prefix[prefix], uri
+        return (self._owners[shown], shown) if shown in self._owners else None
+
+    def find(self, shown: str) -> tuple[Backend, str] | None:
+        """As `find_exact`, and also for a template or a URI that fits one."""
+        if found := self.find_exact(shown):
+            return found
+        owner = self._templates.get(tuple(_EXPRESSION.split(shown))) or self._template_owner(shown)
+        return (owner, shown) if owner else None
+
+    def _claim(self, server: Backend, uri: str) -> Backend:
+        if len(uri) > _LONGEST_REMEMBERED:
+            return server
+        if uri not in self._owners and len(self._owners) >= MAX_REMEMBERED:
+            self._owners.popitem(last=False)
+        return self._owners.setdefault(uri, server)
+
+    def _template_owner(self, uri: str) -> Backend | None:
+        """Of the templates that fit, the one that spells out most."""
+        fitting = [literals for literals in self._templates if _fits(uri, literals)]
+        return (
+            self._templates[max(fitting, key=lambda literals: sum(map(len, literals)))] if fitting else None
+        )
+
+
+def _shown(server: Backend, uri: str, owner: Backend | None) -> str:
+    is_plain = owner is server and not uri.startswith(ALIAS_SCHEME)  # the server may be a hub too
+    return uri if is_plain else f"{ALIAS_SCHEME}{server.prefix}/{uri}"
+
+
+def _fits(uri: str, literals: tuple[str, ...]) -> bool:
+    """Whether a URI fits a template. Any text may stand for an expression, as servers differ on that."""
+    if len(literals) == 1:
+        return uri == literals[0]
+    if not uri.startswith(literals[0]):
+        return False
+    position = len(literals[0])
+    for literal in literals[1:-1]:
+        position = uri.find(literal, position)
+        if position < 0:
+            return False
+        position += len(literal)
+    return uri.endswith(literals[-1], position)

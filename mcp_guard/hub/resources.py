@@ -3,141 +3,148 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from mcp_guard.hub.catalog import Catalog
-from mcp_guard.hub.exchanges import Exchange, quoted
+from mcp_guard.hub.backend import Backend, objects_in
 from mcp_guard.hub.handshake import Handshake
-from mcp_guard.hub.link import Link
-from mcp_guard.hub.listing import objects_in
-from mcp_guard.hub.uris import Uris
-from mcp_guard.hub.waits import Wait, Waits
+from mcp_guard.hub.lists import MergedLists
+from mcp_guard.hub.names import Uris
+from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
+from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members
-from mcp_guard.wire.message import INVALID_PARAMS, Message, RequestId
+from mcp_guard.wire.message import (
+    INVALID_PARAMS,
+    Message,
+    RequestId,
+)
 
 RESOURCE_NOT_FOUND = -32002
 UPDATED = "notifications/resources/updated"
 
-Place = tuple[Link, str]
+Place = tuple[Backend, str]
 """A server, and its own URI."""
 
 
 class Resources:
     def __init__(
-        self, links: Sequence[Link], uris: Uris, catalog: Catalog, handshake: Handshake, waits: Waits
+        self,
+        servers: Sequence[Backend],
+        uris: Uris,
+        lists: MergedLists,
+        handshake: Handshake,
+        deadlines: Deadlines,
     ) -> None:
-        self._links = links
-        self._uris = uris
-        self._catalog = catalog
-        self._handshake = handshake
-        self._waits = waits
+        self._servers, self._uris, self._lists = servers, uris, lists
+        self._handshake, self._deadlines = handshake, deadlines
         self._subscribed: dict[Place, str] = {}
         """The URI by which the client subscribed."""
 
-    def read(self, exchange: Exchange) -> None:
-        self._route(exchange, "resources")
+    def read(self, request: RoutedRequest) -> None:
+        self._route(request, "resources")
 
-    def subscribe(self, exchange: Exchange) -> None:
-        self._route(exchange, "resources.subscribe")
+    def subscribe(self, request: RoutedRequest) -> None:
+        self._route(request, "resources.subscribe")
 
-    def unsubscribe(self, exchange: Exchange) -> None:
-        shown = exchange.request.param("uri")
+    def unsubscribe(self, request: RoutedRequest) -> None:
+        shown = request.message.param("uri")
         places = []
         if isinstance(shown, str):
-            for place in (self._uris.find_exact(shown), *((link, shown) for link in self._links)):
+            for place in (self._uris.find_exact(shown), *((server, shown) for server in self._servers)):
                 if place and self._subscribed.get(place) == shown:
                     del self._subscribed[place]
                     places.append(place)
         if places:
-            self._ask(exchange, shown, places)
+            self._ask(request, shown, places)
         else:
-            self._route(exchange, "resources.subscribe")
+            self._route(request, "resources.subscribe")
 
-    def locate(self, exchange: Exchange, shown: object, then: Callable[[Place | None], None]) -> None:
+    def locate(self, request: RoutedRequest, shown: object, then: Callable[[Place | None], None]) -> None:
         """Find whose a URI or template is. The lists are read first if it takes them to tell."""
         if not isinstance(shown, str):
-            exchange.fail(INVALID_PARAMS, "The request needs a uri, as a string.")
+            request.fail(INVALID_PARAMS, "The request needs a uri, as a string.")
         elif place := self._uris.find_exact(shown):
             then(place)
         else:
-            self._catalog.learn_uris(exchange, lambda: then(self._uris.find(shown)))
+            self._lists.learn_uris(request, lambda: then(self._uris.find(shown)))
 
-    def show_update(self, link: Link, notification: Message) -> Message:
+    def show_update(self, server: Backend, notification: Message) -> Message:
         own = notification.param("uri")
         if not isinstance(own, str):
             return notification
-        shown = self._subscribed.get((link, own)) or self._uris.show_mentioned(link, own)
+        shown = self._subscribed.get((server, own)) or self._uris.show_mentioned(server, own)
         return notification if shown == own else notification.with_params(uri=shown)
 
-    def show_links(self, link: Link, answer: Message) -> Message:
+    def show_links(self, server: Backend, answer: Message) -> Message:
         """Remember the links in a tool result or a prompt, and alias those that would lead elsewhere."""
-        if b"resource_link" not in answer.raw or not link.offers("resources"):
+        if b"resource_link" not in answer.raw or not server.offers("resources"):
             return answer
         blocks, messages = objects_in(answer.result.get("content")), objects_in(answer.result.get("messages"))
-        if any([self._show_link(link, block) for block in blocks]):  # noqa: C419 - every block must be seen
+        if any([self._show_link(server, block) for block in blocks]):  # noqa: C419 - every block must be seen
             return answer.replace(result={**answer.result, "content": blocks})
         is_changed = False
         for message in messages:
-            if self._show_link(link, block := codec.get_members(message, "content")):
+            if self._show_link(server, block := codec.get_members(message, "content")):
                 message["content"], is_changed = codec.raw(block), True
         return answer.replace(result={**answer.result, "messages": messages}) if is_changed else answer
 
-    def _show_link(self, link: Link, block: Members) -> bool:
-        """Whether it had to change the block."""
+    def _show_link(self, server: Backend, block: Members) -> bool:
+        """Alias a block's URI if need be, and return whether it did."""
         own = codec.get(block, "uri") if codec.get(block, "type") == "resource_link" else None
         if not isinstance(own, str):
             return False
-        shown = self._uris.show_mentioned(link, own)
+        shown = self._uris.show_mentioned(server, own)
         if shown == own or own.startswith(("https:", "http:")):  # a client fetches these itself
             return False
         block["uri"] = codec.raw(shown)
         return True
 
-    def _route(self, exchange: Exchange, capability: str) -> None:
-        shown = exchange.request.param("uri")
+    def _route(self, request: RoutedRequest, capability: str) -> None:
+        shown = request.message.param("uri")
 
         def located(place: Place | None) -> None:
             if place is not None:
-                self._handshake.when_open(place[0], exchange, lambda: self._ask(exchange, shown, [place]))
+                self._handshake.when_open(place[0], request, lambda: self._ask(request, shown, [place]))
             else:  # servers may serve what they do not list, as the pages of MCP Apps are
-                able = [link for link in self._links if link.is_open and link.offers(capability)]
-                self._ask(exchange, shown, [(link, shown) for link in able])
+                able = [server for server in self._servers if server.is_open and server.offers(capability)]
+                self._ask(request, shown, [(server, shown) for server in able])
 
-        self.locate(exchange, shown, located)
+        self.locate(request, shown, located)
 
-    def _ask(self, exchange: Exchange, shown: str, places: list[Place]) -> None:
-        """A lone server's answer counts, whatever it is. Of several, the first success does."""
-        request = exchange.request
-        sent_ids: dict[Link, RequestId | None] = {}
-        subscribing = request.method == "resources/subscribe"
+    def _ask(self, request: RoutedRequest, shown: str, places: list[Place]) -> None:
+        """Forward a request to each place. Of several answers, the first success counts."""
+        message = request.message
+        sent_ids: dict[Backend, RequestId | None] = {}
+        subscribing = message.method == "resources/subscribe"
         renewed = [place for place in places if place in self._subscribed]
 
         def answered(place: Place, answer: Message) -> None:
             if subscribing and answer.is_error and place not in renewed:
                 self._subscribed.pop(place, None)
             if len(places) == 1 or not answer.is_error:
-                exchange.answer(_renamed(answer, place[1], shown))
+                request.answer(_renamed(answer, place[1], shown))
                 wait.end()
             wait.report(place, answered=False)
 
         def ended() -> None:
-            silent = "".join(sorted(f" The server {link.name!r} did not answer." for link, _ in wait.missing))
-            exchange.fail(RESOURCE_NOT_FOUND, f"No server has the resource {quoted(shown)}.{silent}")
-            if request.method == "resources/read":  # a subscription must still reach the slower ones
-                for link, sent_id in sent_ids.items():
-                    link.cancel(sent_id)
+            silent = "".join(
+                sorted(f" The server {server.name!r} did not answer." for server, _ in wait.missing)
+            )
+            request.fail(RESOURCE_NOT_FOUND, f"No server has the resource {quoted(shown)}.{silent}")
+            if message.method == "resources/read":  # a subscription must still reach the slower ones
+                for server, sent_id in sent_ids.items():
+                    server.cancel(sent_id)
 
-        wait: Wait[Place] = Wait(self._waits, places, ended)
-        for link, own in places:
+        wait: Wait[Place] = Wait(self._deadlines, places, ended)
+        for server, own in places:
             if subscribing:
-                self._subscribed[link, own] = shown
-            renamed = request if own == shown else request.with_params(uri=own)
-            sent_ids[link] = link.forward(exchange, renamed, partial(answered, (link, own)))
+                self._subscribed[server, own] = shown
+            renamed = message if own == shown else message.with_params(uri=own)
+            sent_ids[server] = server.forward(request, renamed, partial(answered, (server, own)))
         if len(places) != 1:
             wait.start()
 
 
 def _renamed(answer: Message, own: str, shown: str) -> Message:
-    """Clients look for the URI that they asked for among the contents."""
+    """An answer with the URI that the client asked for, which it looks for among the contents."""
     if own == shown or "contents" not in answer.result:
         return answer
     contents = [

@@ -1,12 +1,24 @@
-"""The words of the JSON-RPC errors that the guard gives itself. Each fits the smallest cap."""
+"""The JSON-RPC errors that the guard gives itself. Each fits the smallest cap."""
 
+import os.path
+import traceback
+
+from mcp_guard.wire import codec
+from mcp_guard.wire.message import INTERNAL_ERROR, INVALID_PARAMS, Failure, Message, RequestId, error_response
+from mcp_guard.wire.revisions import STATELESS_REVISIONS, VERSION_KEY
 from mcp_guard.wire.text import abridge_bytes
 
 STATE_LOST = "Whatever the server held in memory, such as a transaction or a login, is lost."
+DUPLICATE_ID = "mcp-guard did not pass this request on: another with the same id is still waiting."
+SHUTTING_DOWN = "the guard is shutting down"
+OWN_FAULT = "the guard itself failed on this message"
+EXHAUSTED = "the guard ran out of memory or threads on this message"
+
+UNSUPPORTED_REVISION = -32022
 
 
 def unanswered(reason: str, *, may_have_run: bool, state_lost: bool = False) -> str:
-    """For a request that the server did not answer. `may_have_run` is about tool calls alone."""
+    """The words for a request that the server did not answer. `may_have_run` is about tool calls alone."""
     parts = [f"mcp-guard has no answer from the server: {abridge_bytes(reason, 600)}."]
     if may_have_run:
         parts.append("The call may have run: check before you repeat a state-changing action.")
@@ -19,10 +31,26 @@ def unreadable(reason: str) -> str:
     return f"mcp-guard could not pass this message on: {reason}."
 
 
-def unknown_tool(name: str) -> str:
-    return f"Unknown tool: {abridge_bytes(name, 128)}"
+def lost_answer(failure: Failure) -> Message:
+    """The error that a server gets in place of an answer of the client that could not be read."""
+    return error_response(failure.id, INTERNAL_ERROR, unreadable(failure.reason))
 
 
-DUPLICATE_ID = "mcp-guard did not pass this request on: another with the same id is still waiting."
-SHUTTING_DOWN = "the guard is shutting down"
-OWN_FAULT = "the guard itself failed on this message"
+def unknown_tool(request_id: RequestId | None, name: str) -> Message:
+    return error_response(request_id, INVALID_PARAMS, f"Unknown tool: {abridge_bytes(name, 128)}")
+
+
+def unsupported_revision(request: Message) -> Message | None:
+    """The error for a request that names a revision which the guard does not speak, or None."""
+    requested = codec.get(request.meta, VERSION_KEY)
+    if requested is None or requested in STATELESS_REVISIONS:
+        return None
+    data = {"supported": STATELESS_REVISIONS, "requested": abridge_bytes(str(requested), 128)}
+    return error_response(request.id, UNSUPPORTED_REVISION, "Unsupported protocol version", data)
+
+
+def describe(error: Exception) -> str:
+    """An exception's type and place, for the log. Its own text may quote a payload."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+    return f"internal error: {type(error).__name__}{place}"

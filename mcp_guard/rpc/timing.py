@@ -18,12 +18,15 @@ class Deadlines:
         self.clock = clock
         self.next = math.inf
         """When the earliest step is due."""
+        self.on_set: Step = lambda: None
+        """Lets whoever sleeps until `next` know that it may have moved."""
         self._due: dict[Step, float] = {}
 
     def set(self, step: Step, seconds: float) -> None:
         """Take `step` after this long."""
         self._due[step] = self.clock() + seconds
         self.next = min(self._due.values())
+        self.on_set()
 
     def cancel(self, step: Step) -> bool:
         """Drop a step. Returns whether it was still to be taken."""

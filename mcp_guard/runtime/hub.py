@@ -5,21 +5,21 @@ written to. The client's reader serves all servers, so it waits for one of them 
 """
 
 import logging
-import math
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
 
-from mcp_guard.guard.actions import ToClient
-from mcp_guard.hub.actions import Action
+from mcp_guard.hub.backend import Action
 from mcp_guard.hub.hub import Hub
 from mcp_guard.retrieval.tool import definition
-from mcp_guard.runtime.relay import LAST_ANSWERS_SECONDS
-from mcp_guard.transports.endpoint import Closed, Endpoint
+from mcp_guard.rpc.incoming import ToClient
+from mcp_guard.runtime.relay import keep_time
+from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint
 from mcp_guard.transports.memory import Mailbox, MemoryEndpoint
 from mcp_guard.transports.waiting import Wakeup
+from mcp_guard.wire.message import Received
 
 RunRelay = Callable[[Endpoint], Awaitable[object]]
 
@@ -33,11 +33,11 @@ async def run_hub(client: Endpoint, servers: Mapping[str, RunRelay], retrieval_t
     """Serve one client until it closes. Each relay is given the endpoint that is its client."""
     hub = Hub(servers, definition(retrieval_tool) if retrieval_tool else None, anyio.current_time)
     async with anyio.create_task_group() as tasks:
-        await _Switchboard(hub, client, tasks).run(servers)
+        await _HubLoop(hub, client, tasks).run(servers)
         tasks.cancel_scope.cancel()
 
 
-class _Line:
+class _RelayQueues:
     """The two queues between the hub and one relay."""
 
     def __init__(self) -> None:
@@ -51,26 +51,22 @@ class _Line:
             await relay(MemoryEndpoint(self.to_relay, self.from_relay))
 
 
-class _Switchboard:
+class _HubLoop:
     def __init__(self, hub: Hub, client: Endpoint, tasks: TaskGroup) -> None:
-        self._hub = hub
-        self._client = client
-        self._tasks = tasks
-        self._lines: dict[str, _Line] = {}
+        self._hub, self._client, self._tasks = hub, client, tasks
+        self._queues: dict[str, _RelayQueues] = {}
         self._catching_up = 0
         """How many servers are backed up, but not yet taken for stalled."""
         self._has_ended = False
         self._progress = Wakeup()
-        self._deadline: float | None = None
-        self._deadline_moved = Wakeup()
 
     async def run(self, servers: Mapping[str, RunRelay]) -> None:
-        self._tasks.start_soon(self._keep_time)
+        self._tasks.start_soon(keep_time, self._hub.deadlines, lambda: self._perform(self._hub.time_passed()))
         async with anyio.create_task_group() as relays:
             for name, relay in servers.items():
-                line = self._lines[name] = _Line()
-                relays.start_soon(line.run, relay)
-                self._tasks.start_soon(self._read_server, name, line)
+                queues = self._queues[name] = _RelayQueues()
+                relays.start_soon(queues.run, relay)
+                self._tasks.start_soon(self._read_server, name, queues)
             await self._read_client()
             await self._finish()
 
@@ -82,60 +78,55 @@ class _Switchboard:
                 while self._catching_up:
                     await self._progress.wait()
 
-    async def _read_server(self, name: str, line: _Line) -> None:
+    async def _read_server(self, name: str, queues: _RelayQueues) -> None:
         while True:
-            received = await line.from_relay.take()
-            if not self._has_ended and self._perform(self._hub.from_server(name, received)):
+            if self._take(
+                name, await queues.from_relay.take()
+            ):  # in no variable, which would keep it while idle
                 await self._client.drain()
 
-    async def _keep_time(self) -> None:
-        while True:
-            with anyio.move_on_at(math.inf if self._deadline is None else self._deadline):
-                await self._deadline_moved.wait()
-            self._perform(self._hub.time_passed())
+    def _take(self, name: str, received: Received) -> bool:
+        return not self._has_ended and self._perform(self._hub.from_server(name, received))
 
     async def _finish(self) -> None:
         self._perform(self._hub.client_closed())
-        with anyio.move_on_after(LAST_ANSWERS_SECONDS):
-            while self._hub.owes_answers:
+        with anyio.move_on_after(SHUTDOWN.answers):
+            while self._hub.requests.open:
                 await self._progress.wait()
         self._perform(self._hub.give_up())
         self._has_ended = True  # the errors of relays that are being stopped are no news
-        for name, line in self._lines.items():
-            line.to_relay.close(Closed("the client closed the connection"))
-            if not self._hub.is_idle(name):  # its relay would wait all over again
-                line.scope.cancel()
+        for name, queues in self._queues.items():
+            queues.to_relay.close(Closed("the client closed the connection"))
+            if self._hub.servers[name].requester.waiting:  # its relay would wait all over again
+                queues.scope.cancel()
 
     def _perform(self, actions: list[Action]) -> bool:
-        """Whether anything went to the client."""
+        """Carry out actions, and return whether anything went to the client."""
         wrote_to_client = False
         for action in actions:
             if isinstance(action, ToClient):
                 self._client.send(action.packet)
                 wrote_to_client = True
                 continue
-            line = self._lines[action.name]
-            line.to_relay.put(action.message)
-            if line.to_relay.full and not line.is_backed_up:
-                line.is_backed_up = True
+            queues = self._queues[action.name]
+            queues.to_relay.put(action.message)
+            if queues.to_relay.full and not queues.is_backed_up:
+                queues.is_backed_up = True
                 self._catching_up += 1
-                self._tasks.start_soon(self._watch_backlog, action.name, line)
+                self._tasks.start_soon(self._watch_backlog, action.name, queues)
         self._progress.fire()
-        if (deadline := self._hub.deadline) != self._deadline:
-            self._deadline = deadline
-            self._deadline_moved.fire()
         return wrote_to_client
 
-    async def _watch_backlog(self, name: str, line: _Line) -> None:
+    async def _watch_backlog(self, name: str, queues: _RelayQueues) -> None:
         with anyio.move_on_after(STALL_SECONDS):
-            await line.to_relay.wait_for_room()
+            await queues.to_relay.wait_for_room()
         self._catching_up -= 1
         self._progress.fire()
-        if line.to_relay.full:
+        if queues.to_relay.full:
             _log.warning(
                 "the server %r has stopped reading: requests for it are refused until it reads", name
             )
-            self._hub.set_stalled(name, True)
-            await line.to_relay.wait_for_room()
-            self._hub.set_stalled(name, False)
-        line.is_backed_up = False
+            self._hub.servers[name].set_stalled(True)
+            await queues.to_relay.wait_for_room()
+            self._hub.servers[name].set_stalled(False)
+        queues.is_backed_up = False

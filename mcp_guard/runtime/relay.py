@@ -6,32 +6,37 @@ behind. So memory is bounded, and the two directions cannot hold each other up.
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
 
 import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup
+from anyio.lowlevel import RunVar
 
+from mcp_guard.arguments.check import check_arguments
 from mcp_guard.guard import actions
+from mcp_guard.guard.calls import LARGE_CALL_BYTES
 from mcp_guard.guard.guard import Guard
 from mcp_guard.guard.record import CallRecord
+from mcp_guard.retrieval.errors import GONE
+from mcp_guard.rpc.incoming import ToClient
+from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.runtime.originals import Originals
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Connect, Endpoint
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, SHUTDOWN, Closed, Connect, Endpoint
 from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.message import Failure, Received
 
-A = TypeVar("A")
-T = TypeVar("T")
-
-LAST_ANSWERS_SECONDS = 5.0
-"""How long requests may still wait once the client has stopped sending."""
-_INLINE_BYTES = 4 << 20
+THREADS_PER_KIND = 8
+"""In the whole process. Each kind of job has its own, so that slow retrievals hold up no clip."""
+_LARGE_RESULT_BYTES = 4 << 20
 """A larger result is clipped in a thread, so that other calls go on."""
-_MOST_THREADS = 4
+_MOST_CAPS = 4
+"""While this many results of an upstream wait to be clipped, no more are read from it."""
 _QUIET_SECONDS = 5.0
+
+_limiters: RunVar[dict[type, anyio.CapacityLimiter]] = RunVar("limiters")
 
 logger = logging.getLogger("mcp_guard")
 
@@ -53,15 +58,19 @@ class Relay:
         self._upstream: Endpoint | None = None
         self._connection = anyio.CancelScope()
         self._progress = Wakeup()
-        self._threads = 0
+        self._caps = 0
         self._quiet_until = 0.0
 
     async def run(self) -> None:
+        """Serve the client until it has gone, and answer all that it left open."""
         async with self._tasks:
+            self._tasks.start_soon(
+                keep_time, self.guard.deadlines, lambda: self._perform(self.guard.time_passed())
+            )
             self._tasks.start_soon(self._serve_upstream, 0.0)
             try:
                 await self._read_client()
-                with anyio.move_on_after(LAST_ANSWERS_SECONDS):
+                with anyio.move_on_after(SHUTDOWN.answers):
                     while not self.guard.idle:
                         await self._progress.wait()
             finally:
@@ -82,7 +91,7 @@ class Relay:
                 await self._progress.wait()
 
     async def _serve_upstream(self, delay: float) -> None:
-        """One connection, from its start to its loss."""
+        """Serve one connection, from its start to its loss."""
         if delay:
             await anyio.sleep(delay)
         try:
@@ -93,22 +102,27 @@ class Relay:
             self._lose(closed)
 
     async def _read_upstream(self, upstream: Endpoint) -> None:
-        guard = self.guard
         self._upstream, self.failure = upstream, None
-        self._perform(guard.connected())
+        self._perform(self.guard.connected())
         try:
             while self._upstream is upstream:
-                received = await upstream.receive()
-                if self._upstream is upstream:
-                    self.failure = _turned_away(received)
-                    self._perform(guard.from_upstream(received))
+                self._take(
+                    upstream, await upstream.receive()
+                )  # in no variable, which would keep it while idle
                 await self.client.drain()
-                while self._threads >= _MOST_THREADS:
+                while self._caps >= _MOST_CAPS:
                     await self._progress.wait()
         except Closed as closed:
             # Requests are answered now, and not once what is left of the upstream has been ended.
             if self._upstream is upstream:
                 self._lose(closed)
+
+    def _take(self, upstream: Endpoint, received: Received) -> None:
+        if self._upstream is upstream:
+            self.failure = (
+                received.reason if isinstance(received, Failure) and not received.may_have_run else None
+            )
+            self._perform(self.guard.from_upstream(received))
 
     def _lose(self, closed: Closed) -> None:
         if closed.reason != self.failure:
@@ -117,68 +131,78 @@ class Relay:
         self._perform(self.guard.lost(closed.reason, closed.unrun))
 
     def _perform(self, todo: list[actions.Action]) -> None:
-        for action in todo:
-            if isinstance(action, actions.ToClient):
+        for after, action in enumerate(todo, 1):
+            if isinstance(action, ToClient):
                 self.client.send(action.packet)
             elif isinstance(action, actions.ToUpstream):
                 if self._upstream is not None:
                     self._upstream.send(action.packet)
-            else:
+            elif not isinstance(action, actions.Job):
                 self._perform_rare(action)
+            elif self._is_slow(action):
+                self._caps += isinstance(action, actions.Cap)
+                self._tasks.start_soon(self._work_in_thread, action)
+            else:
+                todo[after:after] = self.guard.done(action, self._work(action))
         self._progress.fire()
 
     def _perform_rare(self, action: actions.Action) -> None:
         match action:
-            case actions.Cap(message) if len(message.raw) > _INLINE_BYTES or self.originals.may_wait(action):
-                self._threads += 1
-                self._tasks.start_soon(self._cap_in_thread, action)
-            case actions.Cap():
-                self._perform(self.guard.capped(action, _outcome(self.originals.cap, action)))
-            case actions.Retrieve():
-                self._tasks.start_soon(self._retrieve, action)
-            case actions.Connect(delay):
+            case actions.Reconnect(delay):
                 self._tasks.start_soon(self._serve_upstream, delay)
             case actions.Disconnect(reason):
                 self._connection.cancel()
                 self._lose(Closed(reason))
-            case actions.Wake():
-                self._tasks.start_soon(self._wake, action)
             case actions.Log(line, repetitive=False):
                 self._log(line)
             case actions.Log(line) if time.monotonic() >= self._quiet_until:
                 self._quiet_until = time.monotonic() + _QUIET_SECONDS
                 self._log(line)
-            case actions.Report(record):
-                self.report(record)
+            case CallRecord():
+                self.report(action)
 
-    async def _cap_in_thread(self, cap: actions.Cap) -> None:
-        work = partial(_outcome, self.originals.cap, cap)
-        # A limiter of its own, as slow retrievals may have taken every thread of the shared one.
-        outcome = await anyio.to_thread.run_sync(
-            work, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
-        )
-        self._threads -= 1
-        self._perform(self.guard.capped(cap, outcome))
+    def _is_slow(self, job: actions.Job) -> bool:
+        if isinstance(job, actions.CheckWriteBack):
+            return len(job.request.message.raw) > LARGE_CALL_BYTES or self.originals.check_may_wait(job.call)
+        if isinstance(job, actions.Cap):
+            return len(job.message.raw) > _LARGE_RESULT_BYTES or self.originals.may_wait(job)
+        return True
 
-    async def _retrieve(self, retrieve: actions.Retrieve) -> None:
-        work = partial(_outcome, self.originals.read, retrieve.arguments)
-        outcome = await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
-        self._perform(self.guard.retrieved(retrieve, outcome))
+    def _work(self, job: actions.Job) -> object:
+        """Do a job, on the loop or in a thread. Returns what it gave, or the exception that it raised."""
+        try:
+            if isinstance(job, actions.CheckWriteBack):
+                return self.originals.check_write_back(job.call)
+            if isinstance(job, actions.Cap):
+                return self.originals.cap(job)
+            if isinstance(job, actions.CheckArguments):
+                return check_arguments(job.call, trust_schema=job.trust_schema)
+            result = self.originals.read(bytes(job.call.arguments or b"{}"))
+        except Exception as error:
+            return error
+        return None if job.is_nested and result.get("isError") and GONE in str(result) else result
 
-    async def _wake(self, wake: actions.Wake) -> None:
-        await anyio.sleep(wake.seconds)
-        self._perform(self.guard.wake(wake.token))
+    async def _work_in_thread(self, job: actions.Job) -> None:
+        if (limiters := _limiters.get(None)) is None:
+            _limiters.set(limiters := defaultdict(lambda: anyio.CapacityLimiter(THREADS_PER_KIND)))
+        try:
+            outcome = await anyio.to_thread.run_sync(
+                self._work, job, abandon_on_cancel=True, limiter=limiters[type(job)]
+            )
+        except (RuntimeError, MemoryError):  # the system gave no thread
+            outcome = MemoryError()
+        self._caps -= isinstance(job, actions.Cap)
+        self._perform(self.guard.done(job, outcome))
 
     def _log(self, line: str) -> None:
         logger.info("%s%s", self.label, line)
 
 
-def _turned_away(received: Received) -> str | None:
-    return received.reason if isinstance(received, Failure) and not received.may_have_run else None
-
-
-def _outcome(work: Callable[[A], T], argument: A) -> T | Exception:
-    try:
-        return work(argument)
-    except Exception as error:
-        return error
+async def keep_time(deadlines: Deadlines, time_passed: Callable[[], object]) -> None:
+    """Call `time_passed` whenever a deadline may be due, until cancelled."""
+    moved = Wakeup()
+    deadlines.on_set = moved.fire
+    while True:
+        with anyio.move_on_after(deadlines.next - deadlines.clock()):
+            await moved.wait()
+        time_passed()

@@ -3,13 +3,13 @@
 It has one request open at a time, and no time limit: a sign-in or a slow tool takes what it takes.
 """
 
-import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 import anyio
 
 from mcp_guard import __version__
+from mcp_guard.rpc.outgoing import Pager, Requester
 from mcp_guard.transports.endpoint import Closed, Endpoint
 from mcp_guard.transports.memory import pair
 from mcp_guard.wire import codec, message, revisions
@@ -38,7 +38,7 @@ class RequestFailed(Exception):
 class Session:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._ids = itertools.count(1)
+        self._requester = Requester(endpoint.send)
         self._era_params: dict[str, object] = {}
         self._capabilities: Members = {}
         self.revision = ""
@@ -57,26 +57,26 @@ class Session:
                 raise error if refusal.code == METHOD_NOT_FOUND else refusal from None
 
     async def list_tools(self) -> list[Members]:
+        pages: list[Message] = []
+        pager = Pager(self._requester.ask, "tools/list", pages.append, lambda: None)
+        pager.start(self._era_params)
+        await self._read_answers()
+        if pager.error is not None:
+            failure = _failure(pager.error)
+            if "tools" not in self._capabilities and failure.code == METHOD_NOT_FOUND:
+                return []
+            raise RequestFailed(f"tools/list failed: {failure}")
+        if pager.problem is not None:
+            raise RequestFailed(f"tools/list {pager.problem}")
         tools: list[Members] = []
-        cursors: set[str] = set()
-        params: dict[str, object] = {}
-        while True:
+        for page in pages:
             try:
-                page = await self._request("tools/list", params)
-                tools += codec.objects(page.get("tools", b"null"))
-            except RequestFailed as error:
-                if "tools" not in self._capabilities and error.code == METHOD_NOT_FOUND:
-                    return []
-                raise RequestFailed(f"tools/list failed: {error}") from None
+                listed = codec.objects(page.result.get("tools", b"null"))
             except codec.UNREADABLE:
                 raise RequestFailed("tools/list gave no list of tools") from None
-            cursor = codec.get(page, "nextCursor")
-            if not isinstance(cursor, str):
-                return tools
-            if cursor in cursors:
-                raise RequestFailed("tools/list never ends: it gives the same cursor again")
-            cursors.add(cursor)
-            params = {"cursor": cursor}
+            seen = {bytes(tool.get("name", b"")) for tool in tools}  # a list may start again from the top
+            tools += [tool for tool in listed if bytes(tool.get("name", b"")) not in seen]
+        return tools
 
     async def call_tool(self, name: str, arguments: object) -> Members:
         params = {"name": name, "arguments": arguments}
@@ -104,31 +104,31 @@ class Session:
         self._capabilities = codec.get_members(result, "capabilities")
 
     async def _request(self, method: str, params: Mapping[str, object]) -> Members:
-        request_id = next(self._ids)
-        self._endpoint.send(message.request(request_id, method, {**params, **self._era_params}))
-        answer = await self._answer_to(request_id)
-        if answer.is_error:
-            text = codec.get(answer.error, "message") or "the server gave an error with no message"
-            raise RequestFailed(str(text), codec.get(answer.error, "code"))
-        return answer.result
+        answers: list[Message] = []
+        self._requester.ask(method, {**params, **self._era_params}, answers.append)
+        await self._read_answers()
+        if answers[0].is_error:
+            raise _failure(answers[0])
+        return answers[0].result
 
-    async def _answer_to(self, request_id: int) -> Message:
-        while True:
+    async def _read_answers(self) -> None:
+        while self._requester.waiting:
             try:
                 received = await self._endpoint.receive()
             except Closed as closed:
                 raise RequestFailed(closed.reason, INTERNAL_ERROR) from None
             for element in message.elements(received):
-                if not isinstance(element, Message):
-                    continue
-                if element.is_request:
+                if not self._requester.take(element) and isinstance(element, Message) and element.is_request:
                     self._endpoint.send(_reply(element))
-                elif element.is_response and element.id == request_id:
-                    return element
+
+
+def _failure(error: Message) -> RequestFailed:
+    text = codec.get(error.error, "message") or "the server gave an error with no message"
+    return RequestFailed(str(text), codec.get(error.error, "code"))
 
 
 def _reply(request: Message) -> Message:
-    """Some servers ask for roots or a sample though we declare neither, and wait for the answer."""
+    """The answer to a server's request. Some ask for roots or a sample though we declare neither."""
     if request.method == "ping":
         return message.response(request.id, {})
     return message.error_response(request.id, METHOD_NOT_FOUND, "This client does not support the method.")

@@ -1,7 +1,8 @@
 """The tools of one upstream, learned from every listing that passes. Schemas are read when first needed."""
 
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from mcp_guard.config.settings import ToolSettings
@@ -51,10 +52,14 @@ class Catalog:
     def __init__(
         self, for_tool: Callable[[str], ToolSettings], retrieval_tool: dict[str, object] | None
     ) -> None:
+        self.confirmed_until = -math.inf
+        """Until when another listing is taken to bring nothing new."""
         self._for_tool = for_tool
         self._retrieval_tool = retrieval_tool
         self._tools: dict[str, Tool] = {}
         self._current: set[str] = set()
+        self._first_page: set[str] = set()
+        self._gave_empty_cursor = False
 
     def current(self, name: str) -> Tool | None:
         """The tool, if it was listed since the upstream last changed."""
@@ -63,8 +68,10 @@ class Catalog:
     def last_known(self, name: str) -> Tool:
         return self._tools.get(name) or Tool(name)
 
-    def mark_stale(self) -> None:
-        self._current.clear()
+    def mark_stale(self, but: Iterable[str] = ()) -> None:
+        """Doubt each tool until it is listed again."""
+        self._current.intersection_update(but)
+        self.confirmed_until = -math.inf
 
     def learn(self, page: Message) -> list[Tool | Raw]:
         """The entries of a page of `tools/list`. One that is not a tool stays as it is."""
@@ -84,17 +91,29 @@ class Catalog:
         self._current.add(name)
         return self._tools[name]
 
-    def for_client(self, page: Message, *, first: bool) -> Message:
-        """The page without hidden tools, with room for notices, and with the retrieval tool."""
+    def for_client(self, page: Message, cursor: object) -> Message:
+        """The page without hidden tools, with room for notices. The first has the retrieval tool."""
         if "tools" not in page.result:
             return page
         entries = self.learn(page)
-        shown = [
-            entry for entry in entries if isinstance(entry, Raw) or not self._for_tool(entry.name).hidden
-        ]
+        first = self._is_first(page, cursor, {entry.name for entry in entries if isinstance(entry, Tool)})
+        shown = [entry for entry in entries if isinstance(entry, Raw) or self._is_shown(entry.name)]
         listed: list[object] = [entry if isinstance(entry, Raw) else entry.listed() for entry in shown]
         if first and self._retrieval_tool is not None:
             listed.append(self._retrieval_tool)
         elif listed == [entry if isinstance(entry, Raw) else entry.definition for entry in entries]:
             return page
         return page.replace(result={**page.result, "tools": listed})
+
+    def _is_shown(self, name: str) -> bool:
+        """Whether a tool is neither hidden nor the retrieval tool of a nested guard with our name."""
+        return not self._for_tool(name).hidden and name != (self._retrieval_tool or {}).get("name")
+
+    def _is_first(self, page: Message, cursor: object, names: set[str]) -> bool:
+        """Whether a page opens the list. Some clients send `""` for no cursor, yet it can be one."""
+        repeats_first = names == self._first_page or not names.isdisjoint(self._first_page)
+        first = cursor is None or (cursor == "" and (repeats_first or not self._gave_empty_cursor))
+        if first:
+            self._first_page, self._gave_empty_cursor = names, False
+        self._gave_empty_cursor |= codec.get(page.result, "nextCursor") == ""
+        return first

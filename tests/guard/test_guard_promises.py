@@ -1,6 +1,7 @@
 """The five promises, under any interleaving of calls, cancellations, deaths and restarts."""
 
 import json
+import math
 from collections import Counter
 from itertools import count
 
@@ -15,12 +16,16 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from mcp_guard.arguments.check import check_arguments
+from mcp_guard.arguments.refusals import Refusal
+from mcp_guard.arguments.writeback import could_write_back
 from mcp_guard.clipping.outputs import Measured
 from mcp_guard.config.model import Server
 from mcp_guard.config.settings import Settings
 from mcp_guard.config.targets import Command
-from mcp_guard.guard import actions
+from mcp_guard.guard import actions, calls
 from mcp_guard.guard.guard import Guard
+from mcp_guard.guard.record import CallRecord
 from mcp_guard.wire.parse import parse
 from tests.support.raw_server import TOOLS
 from tests.support.wire_client import text_bytes, texts
@@ -40,6 +45,7 @@ REQUESTS = st.sampled_from(
         ("tools/call", {"name": "search", "arguments": {"query": "q" * 900}}),
         ("tools/call", {"name": "write", "arguments": {"content": "c"}}),
         ("tools/call", {"name": "write", "arguments": {"content": "c" * 900}}),
+        ("tools/call", {"name": "write", "arguments": {"content": "c" * 400}}),
         ("tools/call", {"name": "unlisted"}),
         ("tools/call", {"name": "read_clipped_s", "arguments": {"id": "a"}}),
     ]
@@ -52,7 +58,6 @@ def new_guard(clock, recording=True):
         server,
         retrieval_tool=RETRIEVAL,
         new_id=lambda: "id",
-        check_write_back=lambda call: None,
         recording=recording,
         clock=clock,
     )
@@ -93,7 +98,9 @@ class World(RuleBasedStateMachine):
         self.ever_at_server = []
         self.server_said = {}
         self.jobs = []
-        self.timers = []
+        self.write_back_checks = {}
+        """For each call that was checked: None until the outcome is in, and then whether it passed."""
+        self.last_call = self.last_write = -1
 
     def perform(self, todo):
         for action in todo:
@@ -105,16 +112,19 @@ class World(RuleBasedStateMachine):
                     assert self.upstream == "up"
                     for message in messages(packet):
                         self.server_gets(message)
-                case actions.Cap() | actions.Retrieve():
+                case actions.CheckWriteBack(request, call):
+                    assert could_write_back(call)
+                    assert request.message.id not in self.write_back_checks
+                    self.write_back_checks[request.message.id] = None
                     self.jobs.append(action)
-                case actions.Wake(_, token):
-                    self.timers.append(token)
-                case actions.Connect():
+                case actions.Cap() | actions.Retrieve() | actions.CheckArguments():
+                    self.jobs.append(action)
+                case actions.Reconnect():
                     assert self.upstream == "down"
                     self.upstream = "connecting"
                 case actions.Disconnect():
                     self.die()
-                case actions.Report():
+                case CallRecord():
                     self.records += 1
 
     def client_gets(self, message, raw):
@@ -159,6 +169,16 @@ class World(RuleBasedStateMachine):
         if message["params"].get("name") == "write":
             assert message["params"] == self.asked[message["id"]][1]
             assert len(json.dumps(message["params"]["arguments"])) <= 500
+            if len(message["params"]["arguments"]["content"]) > 300:
+                assert self.write_back_checks[message["id"]]
+                self.reached.add("a write that was checked")
+        if message["method"] == "tools/call":
+            reads = message["params"]["name"] == "search"
+            assert message["id"] > (self.last_write if reads else self.last_call)
+            if message["id"] < self.last_call:
+                self.reached.add("a read that was passed by another")
+            self.last_call = max(self.last_call, message["id"])
+            self.last_write = self.last_write if reads else message["id"]
 
     @initialize(greeted=st.booleans())
     def begin(self, greeted):
@@ -238,7 +258,7 @@ class World(RuleBasedStateMachine):
         unrun = [request["id"] for request in self.at_server[:turned_away]]
         self.deliveries.subtract(unrun)
         self.ever_at_server = [request for request in self.ever_at_server if request["id"] not in unrun]
-        self.upstream, self.at_server = "down", []
+        self.upstream, self.at_server, self.last_call, self.last_write = "down", [], -1, -1
         self.perform(self.guard.lost("it died", unrun))
 
     @precondition(lambda self: self.upstream == "up" and self.handshake is not None)
@@ -255,17 +275,25 @@ class World(RuleBasedStateMachine):
     @rule(which=ANY, fails=st.sampled_from([False, False, False, True]))
     def finish_a_job(self, which, fails):
         job = self.jobs.pop(which % len(self.jobs))
-        if isinstance(job, actions.Retrieve):
-            self.perform(self.guard.retrieved(job, RuntimeError() if fails else PAGE))
-            return
-        outcome = RuntimeError() if fails else Measured(job.message, job.method, job.call).clip()
-        self.perform(self.guard.capped(job, outcome))
+        match job:
+            case _ if fails:
+                outcome = RuntimeError()
+            case actions.Retrieve():
+                outcome = PAGE
+            case actions.CheckArguments():
+                outcome = check_arguments(job.call, trust_schema=job.trust_schema)
+            case actions.CheckWriteBack():
+                outcome = Refusal("it holds a preview", "No.") if which % 4 == 1 else None
+                self.write_back_checks[job.request.message.id] = outcome is None
+            case _:
+                outcome = Measured(job.message, job.method, job.call).clip()
+        self.perform(self.guard.done(job, outcome))
 
-    @precondition(lambda self: self.timers)
+    @precondition(lambda self: self.guard.deadlines.next < math.inf)
     @rule(seconds=st.sampled_from([3, 60]))
     def time_passes(self, seconds):
         self.now += seconds
-        self.perform(self.guard.wake(self.timers.pop(0)))
+        self.perform(self.guard.time_passed())
 
     def teardown(self):
         """With a healthy upstream from here on, and no timer, all that is owed must come."""
@@ -277,23 +305,26 @@ class World(RuleBasedStateMachine):
             else:
                 self.finish_a_job(0, fails=False)
         assert set(self.asked) - self.cancelled <= set(self.answers)
-        calls = sum(method == "tools/call" for method, _ in self.asked.values())
-        assert self.records == (calls if self.recording else 0)
+        asked = sum(method == "tools/call" for method, _ in self.asked.values())
+        assert self.records == (asked if self.recording else 0)
         assert self.guard.idle
         assert self.guard.backlog_bytes == 0
 
 
 @pytest.mark.parametrize("recording", [False, True])
-def test_the_promises_hold_on_every_path(recording):
+def test_the_promises_hold_on_every_path(recording, monkeypatch):
+    monkeypatch.setattr(calls, "LARGE_CALL_BYTES", 800)
     reached = set()
     run_state_machine_as_test(
         lambda: World(recording, reached),
         settings=settings(
-            max_examples=120, phases=[Phase.generate], report_multiple_bugs=False, stateful_step_count=40
+            max_examples=200, phases=[Phase.generate], report_multiple_bugs=False, stateful_step_count=40
         ),
     )
     assert reached == {
         "a clip",
+        "a write that was checked",
+        "a read that was passed by another",
         "shrunk arguments",
         *(f"a replay that ends in: {kind}" for kind in ("result", "error", "broken")),
         *(f"a retrieval with the upstream {state}" for state in ("up", "down", "connecting")),
@@ -308,11 +339,11 @@ def test_each_start_that_serves_nothing_doubles_the_pause_up_to_a_ceiling():
         guard.lost("it died")
         (connect,) = guard.from_client(parse(frame(id=request_id, method="ping")))
         pauses.append(connect.delay)
-    assert pauses == [0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5, 5]
+    assert pauses == [0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 5, 5, 5, 5]
     guard.connected()
     guard.from_upstream(parse(frame(id=9, result={})))
     guard.lost("it died")
-    assert guard.from_client(parse(frame(id=10, method="ping"))) == [actions.Connect(0)]
+    assert guard.from_client(parse(frame(id=10, method="ping"))) == [actions.Reconnect(0)]
 
 
 def test_a_cancelled_calls_late_result_is_capped_even_if_its_id_is_used_again():

@@ -3,8 +3,8 @@
 import itertools
 import json
 
-from mcp_guard.guard.actions import ToClient
 from mcp_guard.hub.hub import Hub
+from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.wire.parse import parse
 
 RETRIEVAL = {"name": "read_clipped_t", "inputSchema": {"type": "object"}}
@@ -113,8 +113,8 @@ class Rig:
 
     def wait(self, seconds):
         end = self.now + seconds
-        while self.hub.deadline is not None and self.hub.deadline <= end:
-            self.now = self.hub.deadline
+        while self.hub.deadlines.next <= end:
+            self.now = self.hub.deadlines.next
             self.perform(self.hub.time_passed())
         self.now = end
 

@@ -84,7 +84,7 @@ class Storm:
                 kind = chance.choice(["tools", "resources"])
                 rig.server_says(chance.choice("abc"), {"method": f"notifications/{kind}/list_changed"})
             case "stall":
-                rig.hub.set_stalled(chance.choice("abc"), chance.random() < 0.3)
+                rig.hub.servers[chance.choice("abc")].set_stalled(chance.random() < 0.3)
 
 
 @pytest.mark.parametrize("seeds", [range(start, start + 40) for start in range(0, 160, 40)], ids=str)
@@ -101,5 +101,5 @@ def test_each_request_is_answered_once_unless_cancelled_and_no_call_is_sent_twic
         everything_sent = [got for server in storm.rig.servers.values() for got in server.got]
         marks = [got["params"]["mark"] for got in everything_sent if got.get("method") == "tools/call"]
         assert len(marks) == len(set(marks)), seed
-        assert all(storm.rig.hub.is_idle(name) for name in "abc"), seed
+        assert all(not storm.rig.hub.servers[name].requester.waiting for name in "abc"), seed
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]

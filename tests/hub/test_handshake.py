@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_guard.hub.waits import LONGEST_WAIT_SECONDS, PATIENCE_SECONDS
+from mcp_guard.hub.requests import LONGEST_WAIT_SECONDS, PATIENCE_SECONDS
 from tests.hub.rig import EVERYTHING, RETRIEVAL, Rig, Server, connected, refuse
 from tests.support.wire_client import STATELESS_META
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_guard.hub.waits import LONGEST_WAIT_SECONDS
+from mcp_guard.hub.requests import LONGEST_WAIT_SECONDS
 from tests.hub.rig import Server, connected, refuse
 
 UPDATED = "notifications/resources/updated"

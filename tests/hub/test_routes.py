@@ -1,7 +1,7 @@
 import pytest
 
 from mcp_guard.hub import names
-from mcp_guard.hub.link import MAX_SENT_WHILE_STALLED
+from mcp_guard.hub.backend import MAX_SENT_WHILE_STALLED
 from mcp_guard.hub.resources import Resources
 from tests.hub.rig import RETRIEVAL, Server, connected, refuse
 
@@ -181,14 +181,14 @@ def test_an_unknown_request_is_refused_but_any_notification_is_passed_on():
 
 def test_little_more_is_queued_for_a_server_that_has_stopped_reading():
     rig = connected(a=echoing(), b=echoing())
-    rig.hub.set_stalled("a", True)
+    rig.hub.servers["a"].set_stalled(True)
     del rig.servers["a"].got[:]
     assert "was not sent" in rig.ask("tools/call", name="a__x")["error"]["message"]
     assert "result" in rig.ask("tools/call", name="b__x")
     for _ in range(2 * MAX_SENT_WHILE_STALLED):
         rig.client_says({"method": "notifications/x"})
     assert rig.servers["a"].methods == ["notifications/x"] * MAX_SENT_WHILE_STALLED
-    rig.hub.set_stalled("a", False)
+    rig.hub.servers["a"].set_stalled(False)
     assert "result" in rig.ask("tools/call", name="a__x")
 
 
@@ -200,7 +200,7 @@ def test_a_bug_in_routing_costs_only_that_message(monkeypatch, caplog):
         assert rig.ask("tools/call", name="a__x")["error"]["code"] == -32603
         rig.server_says("a", {"method": "notifications/resources/updated"})
     assert "result" in rig.ask("tools/call", name="a__x")
-    assert "TypeError at routes.py:" in caplog.text
+    assert "TypeError at hub.py:" in caplog.text
     assert "TypeError at hub.py:" in caplog.text
 
 

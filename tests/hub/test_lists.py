@@ -2,8 +2,9 @@ import itertools
 
 import pytest
 
-from mcp_guard.hub import catalog, listing
-from mcp_guard.hub.waits import PATIENCE_SECONDS
+from mcp_guard.hub import lists
+from mcp_guard.hub.requests import PATIENCE_SECONDS
+from mcp_guard.rpc.outgoing import MAX_PAGES
 from tests.hub.rig import Rig, Server, connected, refuse, tools_named
 
 CHANGED = "notifications/tools/list_changed"
@@ -43,19 +44,19 @@ def test_every_page_is_read_and_an_empty_cursor_is_one():
 def test_a_looping_cursor_ends_the_list_without_repeats(caplog):
     rig = connected(a=paged({None: ("x", "1"), "1": ("y", "2"), "2": ("x", "1")}), b=Server(["w"]))
     assert rig.tool_names() == ["a__x", "a__y", "b__w"]
-    assert "same cursor twice" in caplog.text
+    assert "same cursor again" in caplog.text
 
 
 def test_an_endless_list_is_cut(caplog):
     cursors = itertools.count()
     endless = Server().on("tools/list", lambda _: {"tools": [], "nextCursor": str(next(cursors))})
     assert connected(a=endless, b=Server(["w"])).tool_names() == ["b__w"]
-    assert endless.methods.count("tools/list") == listing.MAX_PAGES
-    assert "not read to its end" in caplog.text
+    assert endless.methods.count("tools/list") == MAX_PAGES
+    assert "longer than 1000 pages" in caplog.text
 
 
 def test_a_very_large_list_comes_in_pages(monkeypatch):
-    monkeypatch.setattr(catalog, "PAGE_BYTES", 200)
+    monkeypatch.setattr(lists, "PAGE_BYTES", 200)
     names = [f"t{number}" for number in range(10)]
     rig = connected(a=Server(names), b=Server(names))
     pages = [rig.ask("tools/list")["result"]]
@@ -126,7 +127,7 @@ def test_a_slow_list_is_waited_for_once_and_announced_without_starting_a_loop():
 def test_a_list_that_never_comes_is_asked_for_anew():
     rig = connected(a=Server().on("tools/list", None), b=Server())
     rig.send("tools/list")
-    rig.wait(listing.LOST_SECONDS + 1)
+    rig.wait(lists.LOST_SECONDS + 1)
     rig.servers["a"].on("tools/list", {"tools": tools_named("x")})
     assert rig.tool_names() == ["a__x"]
     assert "notifications/cancelled" in rig.servers["a"].methods

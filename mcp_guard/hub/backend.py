@@ -4,16 +4,22 @@ A request of the client keeps its id on the way to the server, so that the answe
 bytes that came. Whatever the server does, no more than a fixed amount is kept for it.
 """
 
-import itertools
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 
-from mcp_guard.hub.actions import Action, ToServer
-from mcp_guard.hub.exchanges import Exchange
+from mcp_guard.hub.requests import RoutedRequest
+from mcp_guard.rpc.incoming import ToClient
+from mcp_guard.rpc.outgoing import OnAnswer, Requester
 from mcp_guard.wire import codec, ids
-from mcp_guard.wire.codec import Members
-from mcp_guard.wire.message import INTERNAL_ERROR, Message, RequestId, error_response, notification, request
-
-OnAnswer = Callable[[Message], None]
+from mcp_guard.wire.codec import Members, Raw
+from mcp_guard.wire.message import (
+    INTERNAL_ERROR,
+    Failure,
+    Message,
+    RequestId,
+    notification,
+)
+from mcp_guard.wire.text import abridge_bytes
 
 MAX_HELD_BYTES = 16 << 20
 """Of requests that wait for a server to start."""
@@ -22,15 +28,30 @@ MAX_SENT_WHILE_STALLED = 1000
 """Answers and notifications still go to a server that has stopped reading, but only so many."""
 
 _REQUEST_OVERHEAD_BYTES = 1024
-_REASON_BYTES = 800
+
+
+@dataclass(slots=True)
+class ToServer:
+    name: str
+    message: Message
+
+
+Action = ToClient | ToServer
 
 
 def reason_of(error: Message) -> str:
     """A server's error, short enough to fit any cap inside an error of our own."""
-    return str(codec.get(error.error, "message")).encode()[:_REASON_BYTES].decode(errors="ignore")
+    return abridge_bytes(str(codec.get(error.error, "message")), 800)
 
 
-class Link:
+def objects_in(array: Raw | None) -> list[Members]:
+    """The objects in a server's array. Whatever else stands there is skipped."""
+    if array is None or codec.kind(array) != codec.ARRAY:
+        return []
+    return [codec.members(item) for item in codec.items(array) if codec.kind(item) == codec.OBJECT]
+
+
+class Backend:
     def __init__(self, name: str, prefix: str, actions: list[Action]) -> None:
         self.name = name
         self.prefix = prefix
@@ -44,19 +65,15 @@ class Link:
         """Whether a listing has waited for its start in vain, so that no other does."""
         self.owed_bytes = 0
         """The size of the requests that it never answered: a measure of how stuck it may be."""
+        self.requester = Requester(self._send_request)
         self._actions = actions
-        self._own_ids = (f"mcp-guard-hub-{number}" for number in itertools.count(1))
-        self._pending: dict[RequestId | None, tuple[OnAnswer, int]] = {}
+        self._sizes: dict[RequestId | None, int] = {}
         self._held: dict[Hashable, tuple[Callable[[], None], int]] = {}
         self._held_bytes = 0
         self._sent_while_stalled: int | None = None
 
-    @property
-    def is_idle(self) -> bool:
-        return not self._pending
-
     def offers(self, capability: str) -> bool:
-        """`capability` may be a path, such as "resources.subscribe"."""
+        """Whether it declared a capability, which may be a path such as "resources.subscribe"."""
         *parents, last = f"capabilities.{capability}".split(".")
         members = self.greeting or {}
         for parent in parents:
@@ -64,50 +81,45 @@ class Link:
         return codec.get(members, last) not in (None, False)
 
     def set_stalled(self, stalled: bool) -> None:
+        """While a server takes no input, requests for it are refused and not queued."""
         self._sent_while_stalled = 0 if stalled else None
 
     def send(self, message: Message) -> None:
-        """For a notification or an answer."""
+        """Send a notification or an answer."""
         if self._sent_while_stalled is not None:
             self._sent_while_stalled += 1
             if self._sent_while_stalled > MAX_SENT_WHILE_STALLED:
                 return
         self._actions.append(ToServer(self.name, message))
 
-    def ask(self, method: str, params: object, on_answer: OnAnswer) -> RequestId | None:
-        """Make a request of the hub's own."""
-        return self._request(request(next(self._own_ids), method, params), on_answer)
-
-    def forward(self, exchange: Exchange, message: Message, on_answer: OnAnswer) -> RequestId | None:
+    def forward(self, request: RoutedRequest, message: Message, on_answer: OnAnswer) -> RequestId | None:
         """Pass on a request of the client."""
-        sent_id = self._request(message, lambda answer: exchange.attempt(lambda: on_answer(answer)))
-        exchange.on_cancel.append(lambda cancellation: self.cancel(sent_id, cancellation))
+        sent_id = self.requester.forward(message, lambda answer: request.attempt(lambda: on_answer(answer)))
+        request.on_cancel.append(lambda cancellation: self.cancel(sent_id, cancellation))
         return sent_id
 
     def cancel(self, sent_id: RequestId | None, cancellation: Message | None = None) -> None:
-        if sent_id is not None and sent_id in self._pending:
-            del self._pending[sent_id]
+        if sent_id is not None and sent_id in self._sizes:
+            del self._sizes[sent_id], self.requester.waiting[sent_id]
             self.send(ids.with_cancelled_id(cancellation or notification(ids.CANCELLED), sent_id))
 
     def take_answer(self, answer: Message) -> None:
-        """An answer that is late, repeated or for no request is dropped."""
-        if pending := self._pending.pop(answer.id, None):
-            on_answer, size = pending
-            self.owed_bytes -= size
-            on_answer(answer)
+        """Hand an answer to what waits for it. One that is late, repeated or for no request is dropped."""
+        self.owed_bytes -= self._sizes.pop(answer.id, 0)
+        self.requester.take(answer)
 
     def hold(self, key: Hashable, step: Callable[[], None], size: int = 0) -> None:
         """Keep a step until the handshake has ended, well or badly."""
         self._held[key] = step, size
         self._held_bytes += size
 
-    def hold_request(self, exchange: Exchange, step: Callable[[], None]) -> None:
+    def hold_request(self, request: RoutedRequest, step: Callable[[], None]) -> None:
         if self._held_bytes > MAX_HELD_BYTES:
-            exchange.fail(INTERNAL_ERROR, self._not_sent("is still starting"))
+            request.fail(INTERNAL_ERROR, self._not_sent("is still starting"))
             return
-        size = len(exchange.request.raw) + _REQUEST_OVERHEAD_BYTES
-        self.hold(exchange, lambda: exchange.attempt(step), size)
-        exchange.on_cancel.append(lambda _: self._forget(exchange))
+        size = len(request.message.raw) + _REQUEST_OVERHEAD_BYTES
+        self.hold(request, lambda: request.attempt(step), size)
+        request.on_cancel.append(lambda _: self._forget(request))
 
     def release(self) -> None:
         held, self._held, self._held_bytes = self._held, {}, 0
@@ -118,16 +130,13 @@ class Link:
         if held := self._held.pop(key, None):
             self._held_bytes -= held[1]
 
-    def _request(self, message: Message, on_answer: OnAnswer) -> RequestId | None:
+    def _send_request(self, message: Message) -> None:
         if self._sent_while_stalled is not None:
-            on_answer(error_response(message.id, INTERNAL_ERROR, self._not_sent("has stopped reading")))
-            return None
-        while message.id in self._pending:  # the client may be a hub too, with ids like ours
-            message = ids.with_id(message, next(self._own_ids))
-        self._pending[message.id] = on_answer, len(message.raw)
+            self.requester.take(Failure(self._not_sent("has stopped reading"), message.id))
+            return
+        self._sizes[message.id] = len(message.raw)
         self.owed_bytes += len(message.raw)
         self._actions.append(ToServer(self.name, message))
-        return message.id
 
     def _not_sent(self, state: str) -> str:
         return f"The server {self.name!r} {state}, and too much waits for it. This request was not sent."
