@@ -72,7 +72,10 @@ class Clipper:
         self._opened = ExitStack()
         self._store: Store | None = None
         if retain:
-            self._store = self._opened.enter_context(open_store(self._settings))
+            given = self._settings
+            self._store = self._opened.enter_context(
+                open_store(given.store, given.store_max_bytes, given.store_ttl_seconds)
+            )
 
     @property
     def tool(self) -> dict[str, Any]:

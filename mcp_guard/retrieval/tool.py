@@ -94,10 +94,6 @@ def answer(
     return Answer(result, query.id, source, page)
 
 
-def read(store: Store, scope: str, arguments: bytes, default_cap: int) -> dict[str, object]:
-    return answer(store, scope, arguments, default_cap).result
-
-
 def _texts(source: str, page: Page, query: Query, client: ClientLimits) -> list[str]:
     """The data, and then the status line. Model APIs refuse an empty text block."""
     texts = [text for text in (page.data, _status(source, page, query)) if text]

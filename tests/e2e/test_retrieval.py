@@ -244,8 +244,8 @@ def test_a_search_of_100_mb_does_not_delay_other_calls(client):
 
 
 @on_linux
-def test_sigkill_leaves_no_file_and_no_worker(tmp_path):
-    with guard(env={**os.environ, "TMPDIR": str(tmp_path)}) as client:
+def test_sigkill_leaves_no_temporary_file_and_no_worker(tmp_path):
+    with guard("--store", "temporary", env={**os.environ, "TMPDIR": str(tmp_path)}) as client:
         client.initialize()
         result = client.call("reply", result={"content": [text(json.dumps(ROWS[:1000]))]})["result"]
         client.send_call(TOOL, id=id_of(result), jq="until(false; .)")
@@ -286,7 +286,9 @@ def test_when_writes_fail_results_are_clipped_with_one_warning_and_no_offer():
 
 @on_linux
 def test_no_retain_writes_nothing_and_lists_no_tool(tmp_path):
-    with guard("--no-retain", env={**os.environ, "TMPDIR": str(tmp_path)}) as client:
+    with guard(
+        "--no-retain", env={**os.environ, "TMPDIR": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    ) as client:
         client.initialize()
         listing = client.request("tools/list")["result"]
         result = client.call("text", size=3_000_000)["result"]

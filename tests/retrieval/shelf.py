@@ -4,7 +4,7 @@ import json
 
 from mcp_guard.clipping.views import Original, Span
 from mcp_guard.retrieval.stores.store import new_id
-from mcp_guard.retrieval.tool import read
+from mcp_guard.retrieval.tool import answer
 
 CAP = 131_072
 
@@ -65,4 +65,4 @@ class Originals:
         return lambda **arguments: self.ask(id=kept_id, **arguments)
 
     def ask(self, scope="", **arguments):
-        return Reply(read(self.store, scope, json.dumps(arguments).encode(), CAP))
+        return Reply(answer(self.store, scope, json.dumps(arguments).encode(), CAP).result)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mcp_guard.clients.limits import PRESETS
 from mcp_guard.retrieval.stores.store import new_id
-from mcp_guard.retrieval.tool import answer, definition, read
+from mcp_guard.retrieval.tool import answer, definition
 from tests.retrieval.shelf import Reply, original, pages
 
 
@@ -134,12 +134,12 @@ def test_bad_arguments_are_refused_with_advice(shelf, arguments, advice):
 
 @pytest.mark.parametrize("arguments", [b"", b"null", b"[]", b"{}", b'"id"', b'{"id":"\\ud800"}'])
 def test_a_call_without_an_id_asks_for_it(shelf, arguments):
-    assert '"id"' in Reply(read(shelf.store, "", arguments, 1024)).error
+    assert '"id"' in Reply(answer(shelf.store, "", arguments, 1024).result).error
 
 
 def test_arguments_sent_as_a_string_are_decoded(shelf):
     shelf.store.put("a" * 16, original("text"))
-    assert Reply(read(shelf.store, "", b'"{\\"id\\":\\"aaaaaaaaaaaaaaaa\\"}"', 1024)).data == "text"
+    assert Reply(answer(shelf.store, "", b'"{\\"id\\":\\"aaaaaaaaaaaaaaaa\\"}"', 1024).result).data == "text"
 
 
 def test_an_unknown_id_warns_against_repeating_an_action(shelf):
