@@ -13,7 +13,7 @@ from pathlib import Path
 from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import complain, counted, one_line, printable
 from mcp_guard.clients.editing.diff import diff_lines
-from mcp_guard.clients.editing.launcher import chosen_launcher, installed_launcher, is_temporary
+from mcp_guard.clients.editing.launcher import chosen_launcher, installed_launcher, is_temporary, launcher_for
 from mcp_guard.clients.editing.outcome import Plan, make_plan, save
 from mcp_guard.clients.editing.wrapper import Wrapper
 from mcp_guard.clients.entry import CannotRewrite, Entry
@@ -40,7 +40,8 @@ def main(argv: list[str]) -> int:
 
     def plan_for(file: ClientFile) -> Plan:
         preset = (options.client or file.client).name
-        wrapper = Wrapper(file.entries(), launcher, preset, remote=options.remote, settings=settings(preset))
+        words = launcher_for(preset, launcher)
+        wrapper = Wrapper(file.entries(), words, preset, remote=options.remote, settings=settings(preset))
         return make_plan(file, wrapper.decide)
 
     def advice(plan: Plan) -> Iterator[str]:

@@ -121,7 +121,7 @@ def _retrieval_tool(line: GuardLine) -> str | None:
 def _check_quoting(entry: Entry, line: GuardLine) -> None:
     """On Windows, Cline hands the command to a shell without quotes."""
     if sys.platform == "win32" and entry.client.name == "cline":
-        for word in replace(line, command=[]).argv:
+        for _, word in line.options:
             if " " in word:
                 raise CannotRewrite(f"Cline would split {word} at its space: give a path without one")
 
