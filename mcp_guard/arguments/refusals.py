@@ -14,6 +14,10 @@ from mcp_guard.wire.codec import OBJECT
 from mcp_guard.wire.text import abridge, abridge_bytes, jq_path
 
 _MAX_DETAIL_BYTES = 720
+_IF_MEANT = (
+    "If it is to replace the original, the rest would be lost: edit in place, or read it all first. "
+    "If it only quotes the original, or is meant to be partial, repeat the very same call and it will run."
+)
 
 
 class Refusal(NamedTuple):
@@ -29,17 +33,6 @@ class Refusal(NamedTuple):
         return {"content": [{"type": "text", "text": self.text}], "isError": True}
 
 
-_EDIT_IN_PLACE = (
-    "Writing it would destroy the part that was cut. Change only the lines you mean to, or read it all first."
-)
-HOLDS_MARK = Refusal(
-    "it holds a truncation mark",
-    f"Its arguments hold the mark of a text that was cut short. {_EDIT_IN_PLACE}",
-)
-HOLDS_PREVIEW = Refusal(
-    "it holds a clipped preview",
-    f"Its arguments hold the partial preview of a clipped result. {_EDIT_IN_PLACE}",
-)
 MALFORMED = Refusal(
     "it is not strict JSON",
     "It holds a lone surrogate, invalid UTF-8, NaN, Infinity or extreme nesting, which servers cannot "
@@ -77,4 +70,29 @@ def too_large(arguments: bytes, limit: int) -> Refusal:
         f"Its arguments are {len(arguments)} bytes, and max_argument_bytes is {limit}. "
         + (f"The largest: {fields}. " if fields else "")
         + "Split the work into smaller calls, or ask the user to raise that setting.",
+    )
+
+
+def replaces_original(size: int, original_size: int, *, has_mark: bool) -> Refusal:
+    return Refusal(
+        f"it would replace {original_size} bytes with a partial copy of {size}",
+        f"It would replace an original of {original_size} bytes with {size} bytes made from the part of it "
+        "that you were shown, and so destroy the rest. Sending it again will not help. Change the original "
+        "in place with an edit, or write somewhere else, or first read all of it, in order and to its end"
+        + (", and leave out the [mcp-guard: ...] marks." if has_mark else "."),
+    )
+
+
+def looks_partial(size: int, original_size: int, *, has_mark: bool) -> Refusal:
+    evidence = "holds the mark of a cut in" if has_mark else "looks like a partial copy of"
+    return Refusal(
+        f"{size} bytes of it may be a partial copy of {original_size}",
+        f"A value of {size} bytes {evidence} a clipped result of {original_size} bytes. {_IF_MEANT}",
+    )
+
+
+def holds_mark(size: int) -> Refusal:
+    return Refusal(
+        "it holds the mark of a cut",
+        f"A value of {size} bytes holds an [mcp-guard: ...] mark, with the size of a cut. {_IF_MEANT}",
     )

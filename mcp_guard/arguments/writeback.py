@@ -1,14 +1,164 @@
-"""Catch a shortened text on its way into a state-changing call. This is a net, not a proof."""
+"""Catch a partial copy on its way into a state-changing call. This is a net, not a proof.
 
+For each value of the call, the first of these that fits decides:
+
+1. It is the old text of an edit, or the new text that adds no mark: it passes.
+2. It has no mark, and is about as long as the original or that was read to its end: it passes.
+3. It is much shorter than the original, holds the mark or about half of what was shown, and the
+   call names the same target: it is refused each time.
+4. It holds the mark or about half of what was shown, or opens as the original does: it is refused once.
+5. It passes.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from mcp_guard.arguments import fingerprints, refusals
+from mcp_guard.arguments.refusals import Refusal
+from mcp_guard.arguments.shown import Clip, Copy, Shown
+from mcp_guard.arguments.targets import Target, Value, values_in
 from mcp_guard.clipping.call import Call
+from mcp_guard.wire import codec
+from mcp_guard.wire.text import MARK
 
-_LEAST_BYTES = 24
+_LEAST_CALL_BYTES = 256
+_LEAST_VALUE_BYTES = 96
+_ABOUT_HALF = 0.3
+"""Of the sampled runs. Each change to a text breaks the runs around it, and a sample has its error."""
+_ABOUT_AS_LONG, _MUCH_SHORTER = 0.1, 0.25
+"""The shares of what was cut that a value lacks."""
+_MOST_GROWTH = 4
+"""A value with more new words than this has other neighbours for each old one."""
+
+
+class Verdict(NamedTuple):
+    refusal: Refusal
+    is_final: bool
+    """Whether the very same call is refused again."""
 
 
 def could_write_back(call: Call) -> bool:
     """Whether a call needs the write-back check. This is cheap enough for every call."""
-    return (
-        not call.tool.read_only
-        and len(call.arguments or b"") >= _LEAST_BYTES
-        and call.limits.validation != "off"
-    )
+    if call.tool.read_only or call.limits.validation == "off" or (arguments := call.arguments) is None:
+        return False
+    return len(arguments) >= _LEAST_CALL_BYTES or MARK.search(memoryview(arguments)) is not None
+
+
+def judge(arguments: codec.Json, shown: Shown, scope: str) -> Verdict | None:
+    """The worst verdict on any value of a call, or None if it may go."""
+    if not shown and not MARK.search(memoryview(arguments)):
+        return None
+    verdicts = (_judge_value(value, shown, scope) for value in values_in(arguments))
+    return max(filter(None, verdicts), key=lambda verdict: verdict.is_final, default=None)
+
+
+def _judge_value(value: Value, shown: Shown, scope: str) -> Verdict | None:
+    has_mark = MARK.search(value.json) is not None
+    if not has_mark and len(value.json) < _LEAST_VALUE_BYTES:
+        return None
+    names_known = shown.knows_any(value.named)
+    if value.is_nested and not names_known:
+        return None
+    text = _Text(value)
+    is_known = names_known or (shown and (shown.knows_any(text.runs) or shown.knows_any(text.opening)))
+    clips = shown.clips(scope) if is_known else []
+    matches = [match for clip in clips for match in text.matches(clip)]
+    if any(match.holds_half and match.clip.target.is_among(value.named) for match in matches):
+        # The same text may have been shown from elsewhere too, but this is what would be replaced.
+        matches = [match for match in matches if match.clip.target.is_among(value.named)]
+    if has_mark and not matches and not value.is_quotation:
+        same = (clip for clip in clips if clip.target.is_among(value.named))
+        matches = [_Match(clip, clip.copies[0], holds_half=False) for clip in same]
+
+    verdict = None
+    for clip, copy, holds_half in _unexcused(matches, text, has_mark):
+        sizes = text.byte_size, copy.whole_bytes
+        is_partial = holds_half or (has_mark and not value.is_quotation)
+        if is_partial and text.lacks(copy) >= _MUCH_SHORTER and clip.target.is_among(value.named):
+            return Verdict(refusals.replaces_original(*sizes, has_mark=has_mark), is_final=True)
+        verdict = verdict or Verdict(refusals.looks_partial(*sizes, has_mark=has_mark), is_final=False)
+    if value.is_nested:  # the value around it is judged too, and may be whole
+        return None
+    return verdict or (Verdict(refusals.holds_mark(text.byte_size), is_final=False) if has_mark else None)
+
+
+class _Match(NamedTuple):
+    clip: Clip
+    copy: Copy
+    holds_half: bool
+    """If not, the value only opens alike, or has a mark and the same target."""
+
+
+def _unexcused(matches: list[_Match], text: "_Text", has_mark: bool) -> Iterator[_Match]:
+    """The matches by which the value lacks something that the model has not seen."""
+    latest: dict[Target, int] = {}
+    # An older clip of the same target says nothing of what the target holds now.
+    matches = [
+        match for match in matches if latest.setdefault(match.clip.target, match.clip.name) == match.clip.name
+    ]
+    complete = [copy for _, copy, _ in matches if text.lacks(copy) <= _ABOUT_AS_LONG]
+    # A whole field holds much of its record's preview too, and is no partial copy for that.
+    is_whole_field = any(text.size < 1.25 * copy.whole_size for copy in complete)
+    opens_alike = [match for match in matches if text.opening & match.copy.openings]
+    is_read_field = bool(opens_alike) and all(clip.was_read(copy) for clip, copy, _ in opens_alike)
+    for match in matches:
+        clip, copy, _ = match
+        is_long_enough = copy in complete or (is_whole_field and text.size > 1.25 * copy.size)
+        was_read = not has_mark and (is_read_field or clip.was_read(copy))
+        if not is_long_enough and not was_read:
+            yield match
+
+
+class _Text:
+    """A value, with what is costly to know of it worked out when first needed."""
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+        self._word_runs: dict[bytes, set[int]] = {}
+
+    @cached_property
+    def _bare(self) -> bytes:
+        return fingerprints.bare(MARK.sub(b"", self._value.json))
+
+    @property
+    def size(self) -> int:
+        return len(self._bare)
+
+    @cached_property
+    def byte_size(self) -> int:
+        json = self._value.json
+        return len(codec.unquote(json) if codec.kind(json) == codec.STRING else json)
+
+    @cached_property
+    def runs(self) -> set[int]:
+        return fingerprints.every_run(self._bare)
+
+    @cached_property
+    def opening(self) -> set[int]:
+        return set(filter(None, [fingerprints.opening(self._value.json)]))
+
+    def lacks(self, copy: Copy) -> float:
+        """The share of what was cut from a copy that this lacks, going by its size."""
+        return (copy.whole_size - self.size) / (copy.whole_size - copy.size)
+
+    def matches(self, clip: Clip) -> Iterator[_Match]:
+        is_same_target = clip.target.is_among(self._value.named)
+        for copy in clip.copies:
+            holds_half = self.size >= _ABOUT_HALF * copy.size and (
+                _has_half(self.runs, copy.runs) or (is_same_target and self._has_half_of_words(copy))
+            )
+            if holds_half or self.opening & copy.openings:
+                yield _Match(clip, copy, holds_half)
+
+    def _has_half_of_words(self, copy: Copy) -> bool:
+        if self.size > _MOST_GROWTH * copy.size or self.lacks(copy) <= _ABOUT_AS_LONG:
+            return False
+        ending = copy.word_ending
+        if ending not in self._word_runs:
+            self._word_runs[ending] = fingerprints.every_word_run(codec.compact(self._value.json), ending)
+        return _has_half(self._word_runs[ending], copy.word_runs)
+
+
+def _has_half(found: set[int], sample: frozenset[int]) -> bool:
+    return len(sample & found) >= max(1, _ABOUT_HALF * len(sample))

@@ -1,17 +1,20 @@
-"""One client's part of the store: where its clipped originals go, and where it reads them back."""
+"""One client's part of the store: its clipped originals, and the memory of what it was shown of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from mcp_guard.arguments import refusals
+from mcp_guard.arguments.refusals import Refusal
+from mcp_guard.arguments.shown import Shown
+from mcp_guard.arguments.targets import target_of
+from mcp_guard.arguments.writeback import judge
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.notice import Retrieval
 from mcp_guard.clipping.outputs import Capped, Measured, surely_fits
 from mcp_guard.clipping.views import Original
-from mcp_guard.config.settings import ToolSettings
+from mcp_guard.config.settings import Settings
 from mcp_guard.guard.actions import Cap
 from mcp_guard.retrieval import tool
 from mcp_guard.retrieval.stores.store import Store, new_id
-from mcp_guard.wire.text import MARK
+from mcp_guard.wire import codec
 
 
 @dataclass(frozen=True)
@@ -19,34 +22,68 @@ class Originals:
     store: Store
     scope: str
     tool_name: str | None
-    """The retrieval tool's, as the model knows it."""
-    limits: ToolSettings
+    """The retrieval tool's, as the model knows it. None if nothing is retained."""
+    limits: Settings
+    shown: Shown = field(default_factory=Shown)
+    """The clients of one process may share it."""
 
     def may_wait(self, cap: Cap) -> bool:
+        """Whether `cap` may wait on the network."""
         return self.store.remote and not surely_fits(cap.message, cap.call)
 
     def cap(self, cap: Cap) -> Capped:
-        """Measure, store, and clip with the ids in hand."""
-        measured = Measured(cap.message, cap.method, cap.call)
-        originals = measured.originals() if cap.call.limits.retain else []
-        ids = [cap.clip_id or new_id(), *(new_id() for _ in originals[1:])] if originals else []
-        return measured.clip(list(map(self._keep, ids, originals)))
+        """Measure, store, clip with the ids in hand, and remember what was shown."""
+        call = cap.call
+        measured = Measured(cap.message, cap.method, call)
+        originals = measured.originals()
+        if not originals:
+            return measured.clip()
+        ids = [cap.clip_id or new_id(), *(new_id() for _ in originals[1:])]
+        capped = measured.clip(list(map(self._keep, ids, originals)) if call.limits.retain else [])
+        target, ttl = target_of(call.arguments), self.limits.store_ttl_seconds
+        for clip_id, original, excerpts in zip(ids, originals, capped.excerpts, strict=False):
+            note = self.shown.note_clip(self.scope + clip_id, self.scope, target, original, excerpts, ttl)
+            self._share(note if call.limits.retain else None)
+        return capped
 
     def read(self, arguments: bytes) -> dict[str, object]:
+        """Answer a call of the retrieval tool, and remember the page."""
         limits = self.limits
-        return tool.answer(
-            self.store, self.scope, arguments, limits.max_tool_result_bytes, limits.preset
-        ).result
+        answer = tool.answer(self.store, self.scope, arguments, limits.max_tool_result_bytes, limits.preset)
+        if (page := answer.page) is not None and page.start is not None:
+            self._learn()
+            key, data = self.scope + answer.id, page.data.encode()
+            self._share(self.shown.note_page(key, answer.source, data, page.start, page.total_bytes))
+        return answer.result
 
     def check_may_wait(self, call: Call) -> bool:
         """Whether `check_write_back` may wait on the network."""
         return self.store.remote
 
-    def check_write_back(self, call: Call) -> refusals.Refusal | None:
-        """Ask once for each call for which `could_write_back` holds. It blocks as the store does."""
-        return refusals.HOLDS_MARK if MARK.search(bytes(call.arguments or b"")) else None
+    def check_write_back(self, call: Call) -> Refusal | None:
+        """Refuse a call that writes a partial copy. Ask once for each for which `could_write_back` holds."""
+        arguments = call.arguments or b"{}"
+        self._learn()
+        verdict = judge(arguments, self.shown, self.scope)
+        if verdict is None:
+            return None
+        if not verdict.is_final:
+            same_call = b"%b %b" % (call.tool.name.encode(), codec.compact(arguments))
+            if self.shown.was_refused(same_call):
+                return None
+            self._share(self.shown.note_refusal(same_call))
+        return verdict.refusal
 
     def _keep(self, clip_id: str, original: Original) -> Retrieval | None:
         if self.tool_name is None or not self.store.put(self.scope + clip_id, original, self.scope):
             return None
         return Retrieval(self.tool_name, clip_id)
+
+    def _learn(self) -> None:
+        version, notes = self.store.notes_if_changed(self.shown.version)
+        if notes:
+            self.shown.learn(version, notes)
+
+    def _share(self, note: bytes | None) -> None:
+        if note is not None and self.tool_name is not None:
+            self.store.add_note(note)

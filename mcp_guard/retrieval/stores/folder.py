@@ -60,6 +60,16 @@ class Folder:
         fd = os.open(os.path.join(self.path, name), flags | getattr(os, "O_BINARY", 0), 0o600)
         return FileIO(fd, "r+" if flags & os.O_RDWR else "w" if flags & os.O_WRONLY else "r")
 
+    def open_record(self, name: str) -> FileIO:
+        """Open a record's file for reading. One that is being replaced is missing only under the lock."""
+        try:
+            return self.open(name)
+        except FileNotFoundError:
+            if not os.path.isdir(self.path):
+                raise
+        with self._locked():
+            return self.open(name)
+
     def remove(self, name: str) -> bool:
         """Delete a file, and say if it is gone. Windows keeps one that is open."""
         try:

@@ -83,7 +83,7 @@ class FolderStore:
         name = record_file.file_name(key)
         self._wait_for_writer(name)
         try:
-            with self._folder.open(name) as file:
+            with self._folder.open_record(name) as file:
                 return _read_when_complete(file, key, start, end)
         except (FileNotFoundError, NotADirectoryError, PermissionError, record_file.Damaged):
             return b""

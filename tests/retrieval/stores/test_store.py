@@ -130,6 +130,16 @@ def test_threads_each_read_their_own(either):
         )
 
 
+def test_a_record_is_never_missing_while_it_is_replaced(either):
+    store = either()
+    put(store, "key", 1000)
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(lambda: [put(store, "key", 1000) for _ in range(200)])
+        while not writing.done():
+            assert holds(store, "key", 1000)
+    assert all(writing.result())
+
+
 def test_a_spell_without_threads_loses_nothing(either, monkeypatch):
     def refuse(_):
         raise RuntimeError("can't start new thread")

@@ -1,0 +1,197 @@
+"""What a call's arguments say: the thing that they name, and the values that they would write there.
+
+A target is a path, URI or id. It is kept as a hash so short that a great many paths share each one.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+from urllib.parse import unquote
+from zlib import crc32
+
+import msgspec
+
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members
+from mcp_guard.wire.text import MARK
+
+_LONGEST_TARGET_BYTES = 2048
+_MOST_ITEMS = 64
+_MOST_DEPTH = 3
+
+# A folder is not what a write replaces.
+_FOLDER_KEY = re.compile(r"(?i)repo|dir|folder|root|cwd|workspace|project_?path")
+_PATH_KEY = re.compile(r"(?i).*(path|file|file_?name|ur[il])s?$")
+_ID_KEY = re.compile(r"(|.*[_-])(?i:id|uuid|key|number|slug)s?$|.*[a-z](Id|ID|Key|Number|Slug)s?$")
+_NAME_KEY = re.compile(r"(?i).*(name|title)s?$")
+_QUOTING_KEY = re.compile(r"(?i).*(pattern|regexp?|query|search|grep|message|comment|command|cmd|title)$")
+_OLD_KEY = re.compile(r"(?i)(old|original|search|find)[_-]?(text|str|string|content|value|code)?$")
+_NEW_KEY = re.compile(r"(?i)(new|replace|replacement)[_-]?(text|str|string|content|value|code|with)?$")
+_LISTS_EDITS = re.compile(rb'(?i)\[\s*\{\s*"(old|original|search|find|new|replace)')
+_NEXT_OBJECT = re.compile(rb'\}\s*,\s*\{\s*"')
+_IS_ABSOLUTE = re.compile(r"/|~|\w+:")
+
+
+class Target(msgspec.Struct, frozen=True, array_like=True):
+    """What a call read."""
+
+    any_of: frozenset[int] = frozenset()
+    all_of: frozenset[int] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.any_of or self.all_of)
+
+    def is_among(self, named: set[int]) -> bool:
+        return not self.any_of.isdisjoint(named) or (bool(self.all_of) and self.all_of <= named)
+
+
+class Value(NamedTuple):
+    """Something that a call would write, as the JSON in which it came."""
+
+    json: bytes
+    named: set[int]
+    """The targets that stand beside it."""
+    is_quotation: bool = False
+    """Whether it is a search pattern, a message or the like, which replaces nothing."""
+    is_nested: bool = False
+    """Whether it lies inside another value, in an object with a target of its own."""
+
+
+def target_of(arguments: Json | None) -> Target:
+    """The paths that a call names, or else its ids, its names, or its only string."""
+    members = _members(arguments)
+    scalars = {key: found for key, raw in members.items() if (found := _scalars(raw))}
+    scalars = {
+        key: found for key, found in scalars.items() if not _FOLDER_KEY.match(key) or _ID_KEY.match(key)
+    }
+    if paths := [_normal(path) for key in filter(_PATH_KEY.match, scalars) for path in scalars[key]]:
+        return Target(frozenset(hash_ for path in paths for hash_ in (_hash(path), _file_name_hash(path))))
+    strings = [key for key in scalars if codec.kind(members[key]) == STRING and not _QUOTING_KEY.match(key)]
+    keys = (
+        [*filter(_ID_KEY.match, scalars)]
+        or [*filter(_NAME_KEY.match, scalars)]
+        or strings * (len(strings) == 1)
+    )
+    hashes = [[_hash(_normal(text)) for text in scalars[key]] for key in keys]
+    return Target(
+        frozenset(hash_ for several in hashes if len(several) > 1 for hash_ in several),
+        frozenset(one[0] for one in hashes if len(one) == 1),
+    )
+
+
+def values_in(arguments: Json) -> list[Value]:
+    """Each argument, but for the two texts of an edit that adds no mark."""
+    members = _members(arguments)
+    values, has_edit = _values(members, set(), 0)
+    is_one_value = not members or max(map(len, members.values())) < len(arguments) / 2
+    if is_one_value and not has_edit:  # a preview may be spread over the arguments
+        values.append(Value(bytes(arguments), _named(members), is_quotation=True))
+    return values
+
+
+def _values(members: Members, outer: set[int], depth: int) -> tuple[list[Value], bool]:
+    """The values of one object, and whether an edit was left out of them."""
+    named = _named(members)
+    if any(map(_OLD_KEY.match, members)) or not named:
+        named |= outer
+    edit = _harmless_edit(members)
+    values, has_edit = [], bool(edit)
+    for key, raw in members.items():
+        if key in edit:
+            continue
+        inner = (
+            [_values(item, named, depth + 1) for item in _objects(key, raw)] if depth < _MOST_DEPTH else []
+        )
+        if any(has_inner_edit for _, has_inner_edit in inner):
+            values += [value for found, _ in inner for value in found]
+            has_edit = True
+            continue
+        values.append(Value(bytes(raw), named, _QUOTING_KEY.match(key) is not None))
+        with_own_target = (
+            value for found, _ in inner for value in found if not value.named >= named or not named
+        )
+        values += [value._replace(is_nested=True) for value in with_own_target if value.named]
+    return values, has_edit
+
+
+def _harmless_edit(members: Members) -> tuple[str, ...]:
+    """The keys of an edit's old and new text, unless the new one adds a mark."""
+    old, new = (next(filter(key.match, members), None) for key in (_OLD_KEY, _NEW_KEY))
+    if old is None or new is None:
+        return ()
+    before, after = (len(MARK.findall(bytes(members[key]))) for key in (old, new))
+    return (old, new) if after <= before else ()
+
+
+def _objects(key: str, raw: Json) -> list[Members]:
+    """The objects in a value that may be writes or edits of their own. Long lists of records are not."""
+    try:
+        if key == "edits" and codec.kind(raw) == STRING:  # which repair will decode
+            raw = codec.unquote(raw).strip() or b"[]"
+        if codec.kind(raw) == OBJECT:
+            members = codec.members(raw)
+            return [members] if len(members) <= _MOST_ITEMS else []
+        if codec.kind(raw) == ARRAY:
+            text = memoryview(raw)
+            if _LISTS_EDITS.match(text) or not any(islice(_NEXT_OBJECT.finditer(text), _MOST_ITEMS, None)):
+                return codec.objects(raw)
+    except codec.UNREADABLE:
+        pass
+    return []
+
+
+def _members(arguments: Json | None) -> Members:
+    try:
+        if arguments is not None and codec.kind(arguments) == STRING:
+            arguments = codec.unquote(arguments)
+        return codec.members(arguments or b"{}")
+    except codec.UNREADABLE:
+        return {}
+
+
+def _named(members: Members) -> set[int]:
+    """The hashes under which a read of the same thing may have been noted."""
+    named: set[int] = set()
+    for key, raw in islice(members.items(), _MOST_ITEMS):
+        if codec.kind(raw) == STRING or _ID_KEY.match(key) or _PATH_KEY.match(key):
+            is_path = _PATH_KEY.match(key) is not None
+            for text in map(_normal, _scalars(raw)):
+                named.update(_path_hashes(text) if is_path else [_hash(text)])
+    return named
+
+
+def _path_hashes(path: str) -> Iterator[int]:
+    """A path is the same as any relative one that it ends with, and the other way round."""
+    steps = path.split("/")
+    yield from (_hash("/".join(steps[start:])) for start in range(min(len(steps), _MOST_ITEMS)))
+    if not _IS_ABSOLUTE.match(path):
+        yield _file_name_hash(path)
+
+
+def _scalars(raw: Json) -> list[str]:
+    """A short string or whole number, or a list of them, as text."""
+    if len(raw) > _LONGEST_TARGET_BYTES or codec.kind(raw) == OBJECT:
+        return []
+    try:
+        value = codec.loads(raw)
+    except codec.UNREADABLE:
+        return []
+    items = value if isinstance(value, list) else [value]
+    return [str(item) for item in items if type(item) in (str, int) and item != ""]
+
+
+def _normal(target: str) -> str:
+    if target.startswith("file://"):
+        target = unquote(target.removeprefix("file://"))
+    return posixpath.normpath(target.replace("\\", "/")).casefold()
+
+
+def _hash(target: str) -> int:
+    return crc32(target.encode()) & 0xFFFF
+
+
+def _file_name_hash(path: str) -> int:
+    """Shorter still, as file names are easier to guess, and apart from the hashes of whole paths."""
+    return -1 - (_hash(posixpath.basename(path)) & 0xFFF)
