@@ -6,12 +6,25 @@ Each gap gets the mark and, where a new line follows, that line's number:
     [mcp-guard: 52114 bytes cut] line 1207:
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from mcp_guard.clipping.kinds.plain import prefix_end, suffix_start
 from mcp_guard.clipping.kinds.preview import Preview, Resume
-from mcp_guard.wire.text import mark
+from mcp_guard.wire.text import mark, utf8_ceiling, utf8_floor
+
+_BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])(?=[a-z0-9+/]{0,40}[A-Z])[A-Za-z0-9+/]{200,}")
+_BASE64_END_BYTES = 24
+
+
+class Shortened(NamedTuple):
+    """A line as it is shown."""
+
+    text: bytes
+    """With its marks."""
+    kept_bytes: int
 
 
 class Selection:
@@ -20,6 +33,7 @@ class Selection:
         self._gap_bytes = len(_gap(len(text), len(text) + 1, after_line_end=False))
         self._starts: list[int] = []
         self._ends: list[int] = []
+        self._shortened: dict[int, tuple[int, Shortened]] = {}
         self.room = budget - self._gap_bytes
         """What is left, with enough set aside for the longest mark in each gap."""
 
@@ -46,6 +60,23 @@ class Selection:
         self._starts[first:last], self._ends[first:last] = [start], [end]
         return True
 
+    def take_line(self, start: int, end: int, most: int) -> bool:
+        """Show one line, of which no more than about `most` bytes are kept."""
+        return self.take_as(start, end, shorten(self._text, start, end, most))
+
+    def take_as(self, start: int, end: int, line: Shortened) -> bool:
+        """Show `line` in place of these bytes. If some are shown already, all must fit as they are."""
+        saved = end - start - len(line.text)
+        after = bisect_right(self._ends, start)
+        if saved <= 0 or (after < len(self._starts) and self._starts[after] < end):
+            return self.take(start, end)
+        self.room += saved
+        if not self.take(start, end):
+            self.room -= saved
+            return False
+        self._shortened[start] = end, line
+        return True
+
     def take_prefix(self, most: int) -> int:
         """Show up to `most` bytes from the start, and say where they end."""
         end = prefix_end(self._text, max(0, min(most, self.room)))
@@ -60,6 +91,7 @@ class Selection:
         text, pieces = self._text, []
         shown_end = cut_bytes = 0
         line = 1
+        shortened = sorted(self._shortened, reverse=True)
         for start, end in self.stretches:
             if 0 < shown_end < start and text[shown_end - 1] != ord("\n") == text[shown_end]:
                 pieces.append(b"\n")  # the line's own end, so that a mark need not bring one
@@ -70,8 +102,14 @@ class Selection:
                 fresh = shown_end == 0 or text[shown_end - 1] == ord("\n")
                 gap = start - shown_end
                 pieces.append(_gap(gap, line, after_line_end=fresh) if passed else mark(gap))
-            pieces.append(text[start:end])
             cut_bytes += start - shown_end
+            copied = start
+            while shortened and shortened[-1] < end:
+                line_start = shortened.pop()
+                line_end, shown = self._shortened[line_start]
+                pieces += text[copied:line_start], shown.text
+                cut_bytes, copied = cut_bytes + line_end - line_start - shown.kept_bytes, line_end
+            pieces.append(text[copied:end])
             line, shown_end = line + text.count(b"\n", start, end), end
         if shown_end < len(text):
             pieces.append(mark(len(text) - shown_end))
@@ -80,6 +118,50 @@ class Selection:
     def _cost(self, start: int, end: int) -> int:
         """A stretch splits a gap in two, unless it reaches an end of the text."""
         return end - start + self._gap_bytes * (1 - (start == 0) - (end == len(self._text)))
+
+
+def shorten(text: bytes, start: int, end: int, most: int, focus: int = 0) -> Shortened:
+    """A line with a mark for most of each run of base64, and for its middle if it is longer than `most`.
+
+    The bytes around the offset `focus` are kept too.
+    """
+    if end - start <= _BASE64_END_BYTES * 8 and end - start <= most:
+        return Shortened(text[start:end], end - start)
+    spans = [(start, end)]
+    if end - start > most + 3 * len(mark(end)):
+        head_end, tail_start = start + most * 3 // 4, end - max(2, most // 4)
+        spans = [(start, head_end), (tail_start, end)]
+        if head_end < focus < tail_start - most // 2:
+            spans[:1] = (start, start + most // 4), (focus - most // 8, focus + most * 3 // 8)
+    kept = []
+    for first, last in spans:
+        for run in _BASE64.finditer(text, first, last):
+            if _is_random(run[0]):
+                kept.append((first, run.start() + _BASE64_END_BYTES))
+                first = run.end() - _BASE64_END_BYTES
+        kept.append((first, last))
+    pieces: list[bytes] = []
+    position, kept_bytes = start, 0
+    for first, last in kept:
+        first, last = utf8_ceiling(text, first), utf8_floor(text, last)
+        if first < last:
+            pieces += mark(first - position) if first > position else b"", text[first:last]
+            position, kept_bytes = last, kept_bytes + last - first
+    return Shortened(b"".join(pieces) + (mark(end - position) if position < end else b""), kept_bytes)
+
+
+def _is_random(run: bytes) -> bool:
+    """Whether a run of base64's letters is not just a long path."""
+    return run.count(b"/") * 16 < len(run)
+
+
+def line_start(text: bytes, offset: int) -> int:
+    return text.rfind(b"\n", 0, offset) + 1
+
+
+def line_end(text: bytes, offset: int) -> int:
+    """Where the next line starts."""
+    return text.find(b"\n", offset) + 1 or len(text)
 
 
 def line_numbers(text: bytes, offsets: Iterable[int]) -> list[int]:

@@ -1,5 +1,141 @@
-from mcp_guard.clipping.kinds.preview import Cutter
+"""A log, or the output of a build or a test run.
+
+The preview holds each failure with its context, the lines unlike the rest, and both ends. The map
+counts the commonest lines, and lists the failures that found no room.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from mcp_guard.clipping.kinds.lines import Selection, line_numbers
+from mcp_guard.clipping.kinds.log_choice import LineChooser
+from mcp_guard.clipping.kinds.log_survey import Survey, repeats, sample_lines
+from mcp_guard.clipping.kinds.log_words import Signal, signals, visible, without_margin
+from mcp_guard.clipping.kinds.preview import Cutter, Preview, Resume
+from mcp_guard.wire import codec
+from mcp_guard.wire.text import abridge_bytes
+
+_LEAST_LINES = 8
+_END_BYTES = 4096
+_END_LINES = 24
+_MOST_MAP_BYTES = 2048
+_QUOTED_BYTES = 72
+_NUMBER = re.compile(rb"\d+")
+_NUMBER_OR_HASH = re.compile(rb"\b[a-f]+\d[0-9a-f]*\b|\d[0-9a-f]*\b|\d+")
+_WORDS_AND_A_NUMBER = re.compile(rb"(?=\D*\d).*?[A-Za-z]{2} .")
+_LOGGED = {Signal.LOGGED, Signal.FAILURE, Signal.SUCCESS}
 
 
 def read(text: bytes) -> Cutter | None:
-    return None
+    sample = sample_lines(text)
+    return _Log(text, sample) if _is_log(text, sample) else None
+
+
+def _is_log(text: bytes, sample: list[bytes]) -> bool:
+    """Whether many lines look logged, throughout or at one end, or most repeat with other numbers."""
+    if len(sample) >= _LEAST_LINES and _logged_share(sample) >= 1 / 4:
+        return True
+    first = text[:_END_BYTES].split(b"\n", _END_LINES)[:-1]
+    last = text[-_END_BYTES:].rsplit(b"\n", _END_LINES)[1:]
+    if any(len(lines) >= _LEAST_LINES and _logged_share(lines) >= 1 / 2 for lines in (first, last)):
+        return True
+    if b"\x1b[" in b"".join(first + last) or (_logged_share(last) >= 1 / 8 and any(map(_fails, last))):
+        return True
+    numbered = [line for line in set(sample) if _WORDS_AND_A_NUMBER.match(line)]
+    return repeats(numbered) * 2 >= max(2 * _LEAST_LINES, len(sample))
+
+
+def _logged_share(lines: list[bytes]) -> float:
+    lines = [line for line in lines if line.strip()]
+    return sum(not _LOGGED.isdisjoint(signals(line)) for line in lines) / max(_LEAST_LINES, len(lines))
+
+
+def _fails(line: bytes) -> bool:
+    return Signal.FAILURE in signals(line)
+
+
+class _Log:
+    is_document = False
+
+    def __init__(self, text: bytes, sample: list[bytes]) -> None:
+        self._text = text
+        self._survey = Survey(text, sample)
+        self._chooser = LineChooser(self._survey)
+
+    def cut(self, budget: int) -> Preview:
+        # The lines come first: the map gets a small share, and then what they leave.
+        share = min(_MOST_MAP_BYTES, budget // 32) if self._failures else 0
+        common = _sentence(*self._commonest, min(_MOST_MAP_BYTES, share or budget // 5))
+        selection = self._chooser.choose(budget - len(common.encode()) - share)
+        room = min(_MOST_MAP_BYTES, budget // 4, share + selection.room) - 1
+        hidden = [start for start in self._failures if not selection.shows(start)][: max(1, room // 8)]
+        numbers = dict(zip(sorted(hidden), line_numbers(self._text, sorted(hidden)), strict=True))
+        named = (self._name(start, numbers[start], rank < room // 200) for rank, start in enumerate(hidden))
+        sentences = common, _sentence("Failures not shown include lines", named, room)
+        resume = _around(numbers[hidden[0]]) if hidden else self._next_call(selection)
+        return selection.preview(resume, "\n".join(filter(None, sentences)))
+
+    @cached_property
+    def _failures(self) -> list[int]:
+        """Where the sure failures start, the worthiest first."""
+        worths, line = self._chooser.failures, self._chooser.line
+        sure = (start for start in worths if line(start).fails)
+        return sorted(sure, key=worths.__getitem__, reverse=True)
+
+    @cached_property
+    def _commonest(self) -> tuple[str, list[str]]:
+        """The patterns that are a good part of the log, or else the words that are. Each count is exact."""
+        survey, sample = self._survey, self._survey.sample
+        patterns = list(map(survey.pattern_of, sample))
+        number = _NUMBER_OR_HASH if survey.has_hashes else _NUMBER
+        items = []
+        for pattern, count in survey.counts.most_common(6):
+            if count >= 10 and patterns.count(pattern) * 20 >= len(sample):
+                example = without_margin(visible(sample[patterns.index(pattern)])).strip()
+                items += [f"{count} like {_quoted(number.sub(b'#', example))}"] if example else []
+        if items:
+            return f"Commonest lines (# is a {'hex ' * survey.has_hashes}number):", items
+        large = (wording for wording in survey.wordings[:2] if len(wording.lines) * 4 >= len(sample))
+        phrases = dict.fromkeys(_phrase(wording.words, wording.lines[0]) for wording in large)
+        return "Commonest words:", [f"{_quoted(one)} {self._text.count(one)} times" for one in phrases if one]
+
+    def _name(self, start: int, number: int, with_words: bool) -> str:
+        words = without_margin(self._chooser.line(start).shown).strip() if with_words else b""
+        return f"{number} {_quoted(words)}" if words else str(number)
+
+    def _next_call(self, selection: Selection) -> Resume:
+        """With every failure shown: what led up to the worthiest, or else the first gap."""
+        stretches = selection.stretches
+        for failure in self._failures[:1]:
+            [line] = line_numbers(self._text, [max(start for start, _ in stretches if start <= failure)])
+            if line > 1:
+                return {"line": max(1, line - 60), "end_line": line - 1}
+        whole_start = stretches and stretches[0][0] == 0 and stretches[0][1] < len(self._text)
+        return {"offset": stretches[0][1] if whole_start else 0}
+
+
+def _around(line: int) -> Resume:
+    return {"line": max(1, line - 10), "end_line": line + 40}
+
+
+def _phrase(words: list[bytes], line: bytes) -> bytes:
+    """The longest run of these words that stands in the line, and can be quoted as it is."""
+    runs = (b" ".join(words[first:last]) for last in range(len(words) + 1) for first in range(last))
+    fit = (run for run in runs if 2 < len(run) <= _QUOTED_BYTES and run in line and run.isascii())
+    return max((run for run in fit if run.decode().isprintable()), key=len, default=b"")
+
+
+def _quoted(words: bytes) -> str:
+    return codec.dumps(abridge_bytes(words[:400].decode(errors="replace"), _QUOTED_BYTES)).decode()
+
+
+def _sentence(opening: str, items: Iterable[str], room: int) -> str:
+    """The opening with as many of the first items as fit, or nothing if none does."""
+    taken = []
+    room -= len(opening)
+    for item in items:
+        if (room := room - len(item.encode()) - 2) < 0:
+            break
+        taken.append(item)
+    return f"{opening} {', '.join(taken)}." if taken else ""

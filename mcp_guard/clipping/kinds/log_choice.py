@@ -1,0 +1,163 @@
+"""Choose the lines of a log to show.
+
+Each failure, each odd line and each end of the log is a starting point with a worth. A stretch grows
+from it, up and down, and each line that it adds uses up some of that worth: about one point for a byte,
+and a tenth of that where the line carries on a report. The stretch with the most worth left grows next.
+"""
+
+from bisect import bisect
+from collections import Counter
+from functools import cached_property
+from heapq import heapify, heappop, heappush
+from math import log2
+from typing import NamedTuple
+
+from mcp_guard.clipping.kinds.lines import Selection, Shortened, line_end, line_start, shorten
+from mcp_guard.clipping.kinds.log_survey import Survey
+from mcp_guard.clipping.kinds.log_words import Signal, signals, visible, without_margin
+
+_SURE = 1000
+"""The worth of a plain failure, of the end, and of a log's only odd line."""
+_POSSIBLE = 500
+_START = 600
+_BY_SIGNAL = {Signal.VERDICT: 300, Signal.RED: 200, Signal.PLACE: 100, Signal.MILD: -400}
+_DOUBLING = 80
+"""What it changes when a count doubles: of lines alike, of failures close by, or of reports that follow."""
+_NEAR_BYTES = 1500
+"""Failures that are this close are one report."""
+_FREE_REPEATS = 12
+"""Past so many lines of one pattern, each further one costs more."""
+
+_HUGE_LINE_BYTES = 1 << 14
+_MOST_LINES = 800
+_MOST_ODD_LINES = 200
+_MOST_MISSES = 16
+_UP, _BOTH, _DOWN = -1, 0, 1
+
+
+class LogLine(NamedTuple):
+    end: int
+    shown: bytes
+    """As a terminal shows it, with its line end. Of a huge line, only a small part."""
+    pattern: bytes
+    fails: bool
+    worth: float
+    """0 unless it may report a failure."""
+    cost: float
+
+
+_Step = tuple[float, int, int, float]
+"""Minus the worth that is left, minus the line's start, the direction, and a factor on each cost."""
+
+
+class LineChooser:
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._text = survey, survey.text
+        self._lines: dict[int, LogLine] = {}
+
+    def line(self, start: int) -> LogLine:
+        return self._lines.get(start) or self._lines.setdefault(start, self._read(start))
+
+    @cached_property
+    def failures(self) -> dict[int, float]:
+        """The worth of each line that may report a failure, by its start.
+
+        It rises with the failures close by, and falls with the reports and the repeats that follow.
+        """
+        found = {*self._survey.failures, *self._survey.odd[:_MOST_ODD_LINES]}
+        starts = sorted(start for start in found if self.line(start).worth)
+        worths, repeats = {}, Counter[bytes]()
+        later_reports, next_failure = 0, len(self._text) + _NEAR_BYTES
+        for start in reversed(starts):
+            line = self.line(start)
+            repeats[line.pattern] += 1
+            if repeats[line.pattern] > _FREE_REPEATS and start != starts[0]:
+                continue
+            near = min(8, bisect(starts, start + _NEAR_BYTES) - bisect(starts, start - _NEAR_BYTES))
+            worths[start] = line.worth + _DOUBLING * log2(near / (1 + later_reports) / repeats[line.pattern])
+            if line.fails:
+                later_reports += next_failure - start > _NEAR_BYTES
+                next_failure = start
+        return worths
+
+    def choose(self, budget: int) -> Selection:
+        text, selection = self._text, Selection(self._text, budget)
+        last = line_start(text, len(text) - 1)
+        for start in (last, 0) if budget >= 512 else ():
+            self._take(selection, start, budget)
+        steps = self._starting_points(last)
+        heapify(steps)
+        least_worth = -min(budget // 2, 8 * _SURE)
+        passed: set[tuple[int, int]] = set()
+        repeats, misses = Counter[bytes](), 0
+        while steps and -steps[0][0] >= least_worth and len(passed) < _MOST_LINES and misses < _MOST_MISSES:
+            minus_worth, minus_start, direction, factor = heappop(steps)
+            start = -minus_start
+            line = self.line(start)
+            if not selection.shows(start):
+                if not self._take(selection, start, budget):
+                    misses += 1
+                    continue
+                repeats[line.pattern] += 1
+            # What led up to a failure tells more than what follows it.
+            ways = [(_UP, factor / 2), (_DOWN, factor)] if direction == _BOTH else [(direction, factor)]
+            for way, factor in ways:
+                if (start, way) in passed or (start == 0 if way == _UP else line.end == len(text)):
+                    continue
+                passed.add((start, way))
+                beside = line_start(text, start - 1) if way == _UP else line.end
+                added = self.line(beside)
+                cost = added.cost * factor * max(1, repeats[added.pattern] - _FREE_REPEATS) ** 2
+                if selection.shows(beside - 1 if way == _UP else added.end) and not selection.shows(beside):
+                    cost = min(cost, len(added.shown) / 10)  # it takes the place of a mark
+                heappush(steps, (minus_worth + cost, -beside, way, factor))
+        return selection
+
+    def _starting_points(self, last: int) -> list[_Step]:
+        steps: list[_Step] = [(-worth, -start, _BOTH, 1) for start, worth in self.failures.items()]
+        odd, counts = self._survey.odd, self._survey.counts
+        for start in odd[:_MOST_ODD_LINES]:
+            count = counts.get(self.line(start).pattern) or 1
+            steps.append((_DOUBLING * log2(len(odd) * count) - _SURE, -start, _BOTH, 16))
+        return [*steps, (-_SURE, -last, _UP, 0.5), (-_START, 0, _DOWN, 4)]
+
+    def _take(self, selection: Selection, start: int, budget: int) -> bool:
+        line = self.line(start)
+        most = max(40, min(4096, budget // (2 if line.worth else 6)))
+        return selection.take_as(start, line.end, self._shortened(start, line, most))
+
+    def _shortened(self, start: int, line: LogLine, most: int) -> Shortened:
+        word = self._survey.failures.get(start, 0)
+        if line.end - start <= _HUGE_LINE_BYTES:
+            focus = (word - start) * len(line.shown) // (line.end - start)
+            return shorten(line.shown, 0, len(line.shown), most, focus)
+        return shorten(self._text, start, line.end, min(most, 1024), word)
+
+    def _read(self, start: int) -> LogLine:
+        survey, end = self._survey, line_end(self._text, start)
+        if end - start > _HUGE_LINE_BYTES:
+            start = max(start, survey.failures.get(start, end) - 200)
+            raw = self._text[start : min(end, start + 400)]
+        else:
+            raw = self._text[start:end]
+        shown, pattern = visible(raw), survey.pattern_of(raw.removesuffix(b"\n"))
+        words = without_margin(shown).rstrip()
+        found = signals(shown)
+        if len(shown) < len(raw) and Signal.RED in signals(raw):
+            found.append(Signal.RED)
+        passed = Signal.SUCCESS in found
+        worth = _worth(found, survey.counts.get(pattern) or 1) if words and not passed else 0
+        is_frame = Signal.PLACE in found and Signal.MILD not in found
+        carries_on = not passed and (worth > 0 or words[:1] in b" \t" or is_frame)
+        if not carries_on and survey.has_usual_wording(raw):
+            pattern = b"\n"  # one for them all, which no line has
+        cost = (min(len(words), 120) + 10) / (10 if carries_on else 1)
+        return LogLine(end, shown, pattern, worth > 0 and Signal.FAILURE in found, worth, cost)
+
+
+def _worth(found: list[int], count: int) -> float:
+    if not (Signal.FAILURE in found or Signal.TROUBLE in found or Signal.RED in found):
+        return 0
+    worth = _SURE if Signal.FAILURE in found else _POSSIBLE
+    worth += sum(more for signal, more in _BY_SIGNAL.items() if signal in found)
+    return max(1, worth - _DOUBLING * log2(count))

@@ -1,0 +1,146 @@
+"""What one line of a log shows on a terminal, and what its words say. No rule here names a tool."""
+
+import re
+from typing import Any
+
+import re2
+
+
+class Signal:
+    """What a line can say, by its place in a set of patterns. An Enum's members are too slow to look up."""
+
+    FAILURE = 0
+    """Says outright that something failed, or that a process ended with a status other than 0."""
+    TROUBLE = 1
+    """Has a word that failures use, and harmless lines too."""
+    RED = 2
+    PLACE = 3
+    """Names a line of a file, as diagnostics and stack frames do."""
+    MILD = 4
+    """Has a level below that of an error."""
+    SUCCESS = 5
+    OUTCOME = 6
+    """Might be a failure if its numbers were different."""
+    LOGGED = 7
+    """Looks like a program's account of its work."""
+    VERDICT = 8
+    """Is a failure of a test or a compilation, and not an error that a program logged on its way."""
+
+
+_CODE = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|[=>])"
+_STYLES = re.compile(rb"\x1b(?:\[[0-9;:]*[mK]|\(B|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\))")
+"""Colours, erasures, links and titles. Other codes, such as those that move the cursor, stay."""
+_PROGRESS = re.compile(rb"\x1b\[[0-2]?K|\d ?%|\d/\d|\d ?[kKMG]i?B")
+_ERASED = re.compile(rb"\r(?:\x1b\[[0-2]?K)+\r*$")
+
+# A word counts only where it stands alone: not in a flag, a path or a name.
+_BEFORE = rf'(?:^|[\s\[(:|*=!"]|{_CODE})'
+_AFTER = r'(?:$|[\s\]):|,;!"\x1b]|\.+(?:$|[\s\x1b]))'
+_CROSSES = "✖|✗|✘|✕|❌"
+
+
+def _words(choices: str) -> str:
+    return f"{_BEFORE}(?:{choices}){_AFTER}"
+
+
+_RULES = {
+    Signal.FAILURE: [
+        _words(
+            "ERRORS?|ERR!|FAIL(?:ED|URES?)?|FATAL|PANIC|CRITICAL|SEVERE|Traceback|Fail(?:ed|ures?)|not ok"
+        ),
+        _words(r"(?i:[1-9]\d* (?:\w+ )?(?:failed|failing|failures?|errors?))"),
+        _words("(?i:panicked|segmentation fault|core dumped|undefined reference|out of memory|assertion)"),
+        rf"{_BEFORE}(?i:error|fatal|panic|exception|failed|failure)(?: ?\[?[A-Z]+\d+\]?)?(?:{_CODE})*[:!\]]",
+        r"\w(?:Error|Exception)(?:[:)\x1b]|\r?$)",
+        r"\d:\d+\S* +\S*error\b|\*\*\* .*Error|level=(?:error|fatal)",
+        r'(?:HTTP/[\d.]+"? |(?i:status)[=:] ?)5\d\d\b',
+        r"(?i:\b(?:exit(?:ed)?|returned)(?: with| non-zero| exit| code| status)+[:= ]+-?[1-9]|\bexit [1-9])",
+        _CROSSES,
+    ],
+    Signal.TROUBLE: [
+        _words("(?i:errors?|fail(?:s|ed|ing|ures?)?|exception|fatal|abort(?:ed|ing)|killed|timed out)"),
+        _words("(?i:cannot|can't|could not|couldn't|unable to|not found|no such|denied|refused)"),
+        _words("(?i:(?:un)?expected|invalid|missing|undefined)"),
+    ],
+    Signal.RED: [r"\x1b\[(?:\d+;)*(?:31|91|41)(?:;\d+)*m"],
+    Signal.PLACE: [r'\w\.[A-Za-z]\w{0,5}(?::\d| ?\(\d+[,)]|"?,? (?:on )?line \d)'],
+    Signal.MILD: [_words(r"(?i:warn(?:ings?)?|deprecat\w+)|TRACE|DEBUG|INFO|NOTICE")],
+    Signal.SUCCESS: ["✓|✔|√", _words("PASS(?:ED)?|XFAIL"), r"\.\.\. ?ok\b|(?:^|[^t]\s)ok \d"],
+    Signal.OUTCOME: ["(?i:fail|error|exit|returned|status)|HTTP/"],
+    Signal.LOGGED: [
+        r"\x1b\[|\r.|^.{0,60}\d\d:\d\d:\d\d|^\W{0,3}\d+\.\d{3}|^\d{10}|\d ?(?:m?s|%|[kKMG]i?B)(?:$|[\s)\]/])",
+        _words("TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|OK|SKIP(?:PED)?"),
+        r"^(?:\S+ )?\[?(?:debug|info|warn|warning|error|note|ok)\b|: (?:warning|note):|\[ *\d+/\d+\]",
+        r"^\W*[A-Z][a-z]+(?:ing|ed):? +\S*[\d/._]\w|^[$+] \w",
+        r'^\s+(?:at \S+[ (]|File ")|^\s*\d+ \|(?: |$)',
+        r"^\S+ (?:\S+ )*--?[A-Za-z]\S* (?:\S+ )*--?[A-Za-z]|^ +[A-Z]{2,6} +\S+\.\w+$",
+    ],
+    Signal.VERDICT: [
+        _words(r"FAIL(?:ED|URES?)?|not ok|[1-9]\d* failing"),
+        rf"\d\)?:? +(?:fatal )?error\b|Assertion|{_CROSSES}",
+    ],
+}
+_NONE_FAILED = re.compile(rb"(?i)\b(?:(?:0|no|without) (?:\w+ )?(?:fail|err)\w*|(?:fail|err)\w* ?[:=] *0\b)")
+_MARGIN = re.compile(
+    rb"(?:[^\n]{0,80}?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d)?\]?:? ?"
+    rb"|\[ *\d+\.\d+s?\] |\d{10}[.\d]* )?"
+    rb"(?:[\w.-]+ +\| |[\w.-]+ [\w.-]+\[\d+\]: |#\d+ [\d.]+ |\[[^\]\n]{1,40}\]:? )?"
+)
+
+_OPTIONS = re2.Options()
+_OPTIONS.encoding = re2.Options.Encoding.LATIN1
+_OPTIONS.never_capture, _OPTIONS.log_errors = True, False
+
+
+def compile_bytes(pattern: bytes) -> Any:
+    """An RE2 pattern, which takes time in step with the text and releases the GIL."""
+    return re2.compile(pattern, _OPTIONS)
+
+
+def _any_of(*wanted: int) -> bytes:
+    return ("(?m)" + "|".join(rule for signal in wanted for rule in _RULES[signal])).encode()
+
+
+def _compile_signals() -> Any:
+    patterns = re2.Set.SearchSet(_OPTIONS)
+    for signal in sorted(_RULES):
+        patterns.Add(_any_of(signal))
+    patterns.Compile()
+    return patterns
+
+
+_SIGNALS = _compile_signals()
+SURE_FAILURE = compile_bytes(_any_of(Signal.FAILURE))
+POSSIBLE_FAILURE = compile_bytes(_any_of(Signal.FAILURE, Signal.TROUBLE, Signal.RED))
+
+
+def signals(line: bytes) -> list[int]:
+    """The signals that a line gives. A count of no failures is no failure."""
+    found: list[int] = _SIGNALS.Match(line) or []
+    if Signal.OUTCOME in found and (rest := _NONE_FAILED.sub(b"", line)) != line:
+        return [*(_SIGNALS.Match(rest) or []), Signal.OUTCOME]
+    return found
+
+
+def visible(line: bytes) -> bytes:
+    """A line without its colours, and without what a redraw overwrote, unless that was a failure."""
+    plain = _STYLES.sub(b"", line) if b"\x1b" in line else line
+    body = plain.rstrip(b"\r\n")
+    ending = plain[len(body) :]
+    if b"\r\x1b" in line and _ERASED.search(line[-32:]):
+        body, ending = body + b"\r", ending[1:]
+    if b"\r" not in body:
+        return plain
+    overwritten, _, last = body.rpartition(b"\r")
+    if overwritten.count(b"\r") < 3 and not _PROGRESS.search(line):
+        return plain
+    failed = SURE_FAILURE.search(overwritten)
+    if failed and not SURE_FAILURE.search(last):
+        return plain[overwritten.rfind(b"\r", 0, failed.start() + 1) + 1 :]
+    return last + ending
+
+
+def without_margin(line: bytes) -> bytes:
+    """A line without the time, job name or level that a runner puts before each."""
+    margin = _MARGIN.match(line)
+    return line[margin.end() :] if margin else line
