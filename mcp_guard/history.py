@@ -93,7 +93,10 @@ class _HistoryShrinker:
         return shrink_json(arguments, max_bytes=self._max_argument_bytes)
 
     def _result(self, call_id: str, output: Any) -> Any:
-        clip = partial(self._clipper.clip_text, max_bytes=self._max_result_bytes, call_id=call_id)
+        # The model has read these already, and there are hundreds at each turn, so none is analysed.
+        clip = partial(
+            self._clipper.clip_text, max_bytes=self._max_result_bytes, keep="ends", call_id=call_id
+        )
         if isinstance(output, str):
             return clip(output)
         if not isinstance(output, list | tuple):  # a screenshot

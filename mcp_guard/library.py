@@ -22,6 +22,8 @@ from mcp_guard.tools.catalog import Tool
 from mcp_guard.wire import codec
 from mcp_guard.wire.mend import mend, mend_valid_json
 
+Keep = Literal["auto", "head", "tail", "ends"]
+
 _DEFAULTS = Settings.model_construct()
 _ALIASES = {"structured_content": "structuredContent", "is_error": "isError", "meta": "_meta"}
 """The keys of a result that was dumped from the SDK's model without `by_alias`."""
@@ -50,7 +52,7 @@ class Clipper:
         *,
         max_bytes: int = 40_000,
         preview_bytes: int = 8192,
-        keep: Literal["auto", "head", "tail", "ends"] = "auto",
+        keep: Keep = "auto",
         retain: bool = True,
         store: str | None = None,
         store_max_bytes: int = _DEFAULTS.store_max_bytes,
@@ -82,7 +84,9 @@ class Clipper:
         """The retrieval tool's `name`, `description` and `inputSchema`."""
         return {key: value for key, value in tool.definition(self._tool_name).items() if key != "annotations"}
 
-    def clip_text(self, text: str, *, max_bytes: int | None = None, call_id: str | None = None) -> str:
+    def clip_text(
+        self, text: str, *, max_bytes: int | None = None, keep: Keep | None = None, call_id: str | None = None
+    ) -> str:
         """The text if it fits, and else the notice and then the preview.
 
         With the `call_id` of the tool call, the same text gets the same id and notice each time.
@@ -98,7 +102,11 @@ class Clipper:
         block, _ = _encode([{"type": "text", "text": text}])
         preview = min(self._settings.preview, max_bytes) - len(BEFORE_PREVIEW)
         limits = self._settings.model_copy(
-            update={"max_tool_result_bytes": max_bytes, "preview_bytes": preview}
+            update={
+                "max_tool_result_bytes": max_bytes,
+                "preview_bytes": preview,
+                "keep": keep or self._settings.keep,
+            }
         )
         output = ResultOutput({"content": codec.Raw(block)}, Call(Tool(""), limits))
         original = replace(output.original(), max_reply_bytes=self._settings.max_tool_result_bytes)

@@ -188,7 +188,7 @@ def test_the_pages_join_to_the_original_and_obey_the_cap(client, clip):
 
 def test_each_refusal_is_short_and_the_guard_goes_on(client, clip):
     ask = reader(client, clip(text(LOG)))
-    for arguments in ({"grep": "("}, {"jq": "]"}, {"jq": "."}, {"offset": 10**9}, {"offset": 1, "line": 1}):
+    for arguments in ({"grep": "("}, {"jq": "]"}, {"jq": ".a"}, {"offset": 10**9}, {"offset": 1, "line": 1}):
         assert len(ask(**arguments).error) < 300
     assert ask(line=-1).data == "exit status 3\n"
 
