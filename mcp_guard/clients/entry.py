@@ -32,7 +32,9 @@ class Entry:
 
     @property
     def enabled(self) -> bool:
-        return self.table.get("enabled") is not False and self.table.get("disabled") is not True
+        """False too where the switch was typed as text or a number."""
+        enabled, disabled = (str(self.table.get(key)).strip().lower() for key in ("enabled", "disabled"))
+        return enabled not in ("false", "0") and disabled not in ("true", "1")
 
     @property
     def launch(self) -> Table:

@@ -43,6 +43,7 @@ def test_only_our_keys_are_given_and_disabled_servers_are_left_out(read):
         "e": {"command": {"path": "x", "args": ["y"]}},
         "off": {"command": "x", "args": ["${input:unused}"], "disabled": True},
         "also off": {"command": "x", "enabled": False},
+        "off in words": {"command": "x", "disabled": "True"},
         "extension": {"settings": {}},
     }
     assert read("a.json", {"mcpServers": servers}) == {

@@ -44,6 +44,8 @@ def test_a_record_is_one_line_with_a_version_and_a_time(tmp_path):
         "clipped": True,
         "repaired": False,
         "shrunk": False,
+        "retrieval": False,
+        "original": "",
     }
 
 
