@@ -40,8 +40,10 @@ _ESCAPED_SPACE = re.compile(rb"\\\\*[nrt]")
 # Multiplying a text, as one number, makes each byte a hash of the eight before it, at native speed.
 _MIXER = 0x9E3779B97F4A7C15
 _UNMIXED_BYTES = 12
-_EVERY_RUN = re.compile(rb"[\x80-\x87][\x80-\x87]*+(?=(.{32}))", re.DOTALL)
-_SEPARATE_RUNS = re.compile(rb"[\x80-\x87][\x80-\x87]*+(.{32}).{8}", re.DOTALL)
+# A run starts after one mixed byte in 42. These become one value, which is much faster to search for.
+_TO_STARTS = bytes.maketrans(b"\x81\x82\x83\x84\x85", b"\x80" * 5)
+_EVERY_RUN = re.compile(rb"\x80\x80*+(?=(.{32}))", re.DOTALL)
+_SEPARATE_RUNS = re.compile(rb"\x80\x80*+(.{32}).{8}", re.DOTALL)
 
 
 def bare(text: bytes) -> bytes:
@@ -65,7 +67,7 @@ def opening(text: bytes | memoryview) -> int | None:
 
 
 def every_run(bare_text: bytes) -> set[int]:
-    return set(map(crc32, _EVERY_RUN.findall(_mix(bare_text), _UNMIXED_BYTES)))
+    return set(map(crc32, set(_EVERY_RUN.findall(_mix(bare_text), _UNMIXED_BYTES))))
 
 
 def sample_runs(text: bytes) -> frozenset[int]:
@@ -81,9 +83,12 @@ def word_ending(text: bytes) -> bytes:
     """The last byte of the words to sort, as sorting all words of a long text is slow. Empty for all."""
     if len(text) <= _ALL_WORDS_BYTES:
         return b""
-    words = set(_words_of(text[len(text) // 3 :][:1024]).split())
-    endings = Counter(sorted(word[-1:] for word in words))
-    return max(endings, key=endings.__getitem__, default=b"")
+    middle = len(text) // 3
+    words = Counter(_words_of(text[middle : middle + 2048]).split()[1:-1])
+    endings = Counter(
+        word[-1:] for word, count in words.items() if count == 1
+    )  # the others may be few in all
+    return max(endings, key=endings.__getitem__, default=b"1")
 
 
 def every_word_run(text: bytes, ending: bytes) -> set[int]:
@@ -102,7 +107,8 @@ def sample_word_runs(text: bytes, ending: bytes) -> frozenset[int]:
 
 def _mix(bare_text: bytes) -> bytes:
     size = len(bare_text)
-    return (int.from_bytes(bare_text, "little") * _MIXER).to_bytes(size + 8, "little")[:size]
+    product = int.from_bytes(bare_text, "little") * _MIXER
+    return product.to_bytes(size + 8, "little")[:size].translate(_TO_STARTS)
 
 
 def _windows(text: bytes | memoryview) -> Iterator[bytes]:

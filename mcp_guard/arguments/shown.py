@@ -119,7 +119,13 @@ class Shown:
         excerpts = _distinct(excerpts)
         if not excerpts:
             return None
-        copies = tuple(_copy_of_excerpt(excerpt, original, target) for excerpt in excerpts)
+        # Sorted words are costly. They are compared only for a write to the same target, and those of a
+        # preview stand for a field that is nearly all of it.
+        outer = len(excerpts[0].shown)
+        copies = tuple(
+            _copy_of_excerpt(excerpt, original, bool(target) and not 0.9 * outer < len(excerpt.shown) < outer)
+            for excerpt in excerpts
+        )
         read = {len(original.text): _ends_shown(excerpts[0].shown, original.text)}
         now = time.time()
         return self._note(Clip(_tag(key, 8), _tag(scope), now, now + ttl, target, copies, read))
@@ -143,7 +149,7 @@ class Shown:
             whole = nearest.whole_size, nearest.whole_bytes
             if is_part and total != nearest.whole_bytes:
                 whole = size * total // len(data), total
-            copies = (_copy(data, size, *whole, [] if start else [data], clip.target),)
+            copies = (_copy(data, size, *whole, [] if start else [data], bool(clip.target)),)
         return self._note(replace(clip, copies=copies, read={total: ranges}, is_all_read=is_all_read))
 
     def note_refusal(self, call: bytes) -> bytes:
@@ -196,7 +202,7 @@ def _distinct(excerpts: Sequence[Excerpt]) -> list[Excerpt]:
     return list(found.values())
 
 
-def _copy_of_excerpt(excerpt: Excerpt, original: Original, target: Target) -> Copy:
+def _copy_of_excerpt(excerpt: Excerpt, original: Original, with_words: bool) -> Copy:
     shown, whole_bytes = excerpt.shown, len(excerpt.shown) + excerpt.cut_bytes
     text = memoryview(original.text)
     blocks = (text[span.start : span.end] for span in original.spans[:_MOST_EXCERPTS])
@@ -205,9 +211,11 @@ def _copy_of_excerpt(excerpt: Excerpt, original: Original, target: Target) -> Co
     exact = excerpt.cut_bytes < len(shown)  # an estimate could be off by more than was cut
     size = fingerprints.bare_size(MARK.sub(b"", shown) if exact else shown, exact=exact)
     if abs(len(whole) - whole_bytes) > whole_bytes // 100 + 32 * shown.count(b"[mcp-guard: "):
-        return _copy(shown, size, size * whole_bytes // len(shown), whole_bytes, [shown], target)
+        return _copy(shown, size, size * whole_bytes // len(shown), whole_bytes, [shown], with_words)
     # Measured on the original itself, as a preview of JSON has lost its white space.
-    return _copy(shown, size, fingerprints.bare_size(whole, exact=exact), len(whole), [shown, whole], target)
+    return _copy(
+        shown, size, fingerprints.bare_size(whole, exact=exact), len(whole), [shown, whole], with_words
+    )
 
 
 def _copy(
@@ -216,11 +224,11 @@ def _copy(
     whole_size: int,
     whole_bytes: int,
     starts: list[bytes | memoryview],
-    target: Target,
+    with_words: bool,
 ) -> Copy:
     openings = frozenset(filter(None, map(fingerprints.opening, starts)))
     copy = Copy(size, max(whole_size, size + 1), whole_bytes, openings, fingerprints.sample_runs(shown))
-    if not target:  # sorted words are slow to compare, so only a write to the same target is
+    if not with_words:
         return copy
     ending = fingerprints.word_ending(shown)
     return replace(copy, word_ending=ending, word_runs=fingerprints.sample_word_runs(shown, ending))
