@@ -1,28 +1,38 @@
-"""Decode strings that hold the JSON of the value a schema asks for. Nothing else is changed."""
+"""Give a value the type that its schema asks for, where nothing else could be meant.
+
+A string that holds the JSON of the needed value is decoded, a whole number becomes its digits, and
+a lone item becomes a list of one. Nothing else is changed.
+"""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Collection
+from contextlib import suppress
 from decimal import Decimal
 
 from mcp_guard.tools.faults import Fault, Grade
 from mcp_guard.tools.schemas import Schema
 from mcp_guard.wire import codec
-from mcp_guard.wire.codec import ARRAY, STRING, Json, Raw
-from mcp_guard.wire.text import Path
+from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Raw
 
-_MOST_ROUNDS = 4
-"""A decoded value may hold encoded values of its own."""
+_MOST_ROUNDS = 5
+"""A repaired value may hold values that need repair."""
+
+# A client may have rounded a longer number, and made 3.1 of 3.10.
+_EXACT_NUMBER = re.compile(rb"0|-?[1-9][0-9]{0,14}")
+# Not several items with a separator, a list in some other notation, or a way to say that there are none.
+_ONE_ITEM = re.compile(r"""(?!(?i:null|none|undefined)\Z)[^\s,;|\[({"'，、；][^\s,;|，、；]*""")  # noqa: RUF001
 
 
 def repair(arguments: bytes, faults: list[Fault], schema: Schema) -> bytes | None:
-    """Arguments that pass, or None if decoding does not get there."""
+    """Arguments that pass, or None if repair does not get there."""
     try:
         for _ in range(_MOST_ROUNDS):
-            paths = {fault.path for fault in faults if fault.grade is Grade.SERIOUS and fault.maybe_encoded}
-            if not paths or has_duplicate_keys(arguments):
+            serious = [fault for fault in faults if fault.grade is Grade.SERIOUS]
+            wanted = [fault for fault in serious if fault.may_be_repaired or fault.options]
+            if not wanted or has_duplicate_keys(arguments):
                 return None
-            arguments = bytes(_decode_at(arguments, paths))
+            arguments = bytes(_repair_below(arguments, wanted, 0))
             faults = schema.faults(arguments)
             if all(fault.grade is not Grade.SERIOUS for fault in faults):
                 return arguments
@@ -43,21 +53,51 @@ def has_duplicate_keys(document: bytes) -> bool:
     return found
 
 
-def _decode_at(value: Json, paths: Collection[Path]) -> Json:
-    if () in paths:
-        return _decode(value)
-    below: dict[str | int, list[Path]] = defaultdict(list)
-    for path in paths:
-        below[path[0]].append(path[1:])
+def _repair_below(value: Json, faults: list[Fault], depth: int) -> Json:
+    """Repair what lies at the faults' paths, of which `depth` steps lead to `value`."""
+    if here := [fault for fault in faults if len(fault.path) == depth]:
+        return _repair_value(bytes(value), here)
+    below: dict[str | int, list[Fault]] = defaultdict(list)
+    for fault in faults:
+        below[fault.path[depth]].append(fault)
     if codec.kind(value) == ARRAY:
         items = codec.items(value)
-        for index, rest in below.items():
-            items[int(index)] = Raw(_decode_at(items[int(index)], rest))
+        for index, inner in below.items():
+            items[int(index)] = Raw(_repair_below(items[int(index)], inner, depth + 1))
         return codec.dumps(items)
     members = codec.members(value)
-    for key, rest in below.items():
-        members[str(key)] = Raw(_decode_at(members[str(key)], rest))
+    for key, inner in below.items():
+        members[str(key)] = Raw(_repair_below(members[str(key)], inner, depth + 1))
     return codec.dumps(members)
+
+
+def _repair_value(value: bytes, faults: list[Fault]) -> bytes:
+    """Raises ValueError if there is no one thing that the value must mean."""
+    types = {name for fault in faults for name in fault.types}
+    as_list = next((fault for fault in faults if "array" in fault.types), None)
+    if codec.kind(value) == STRING:
+        with suppress(*codec.UNREADABLE, ArithmeticError):
+            decoded = _decode(value)
+            if as_list is None or codec.kind(decoded) in (ARRAY, OBJECT) or types - {"array", "null"}:
+                return decoded
+    elif _EXACT_NUMBER.fullmatch(value) or value in (b"true", b"false"):
+        is_listed = any(value.decode() in fault.options for fault in faults if fault is not as_list)
+        if is_listed or ("string" in types and _EXACT_NUMBER.fullmatch(value)):
+            return b'"%b"' % value
+    if as_list is not None and _is_one_item(value, as_list):
+        return b"[%b]" % value
+    raise ValueError("it could mean something else")
+
+
+def _is_one_item(value: bytes, fault: Fault) -> bool:
+    if not fault.path or isinstance(fault.path[-1], int):  # [1, 2] could be one row, or two
+        return False
+    item = codec.loads(value)
+    if isinstance(item, str):
+        return item in fault.options or _ONE_ITEM.fullmatch(item) is not None
+    if isinstance(item, dict):  # which could be a map of the items, unless it has an item's keys
+        return fault.items_need_keys
+    return item is not None and not isinstance(item, bool)
 
 
 def _decode(string: Json) -> bytes:

@@ -1,7 +1,7 @@
 """Turn a validator's errors into faults: where, what is needed, and how sure we can be."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from enum import IntEnum
 from functools import lru_cache
@@ -47,6 +47,14 @@ class Fault(NamedTuple):
     maybe_encoded: bool = False
     """Whether a string stands where some other value is needed."""
     on_cut_text: bool = False
+    options: Sequence[object] = ()
+    """The values that the schema names as allowed there or, if a list is needed, in it."""
+    items_need_keys: bool = False
+    """Whether a list is needed whose items have required keys."""
+
+    @property
+    def may_be_repaired(self) -> bool:
+        return self.maybe_encoded or "string" in self.types or "array" in self.types
 
 
 def read_fault(error: ValidationError, root: Any) -> list[Fault]:
@@ -69,9 +77,11 @@ def read_fault(error: ValidationError, root: Any) -> list[Fault]:
     grade = null_grade if value is None else _grade(kind, value)
     encoded = isinstance(value, str) and isinstance(kind, Kind.Type | Kind.Enum | Kind.Constant)
     if isinstance(kind, Kind.Type):
-        return [_mistyped(path, tuple(kind.types), grade, encoded)]
+        items = _declared(_step(node, "items"), root)
+        fault = _mistyped(path, tuple(kind.types), grade, encoded)
+        return [fault._replace(options=_options(items), items_need_keys=bool(items.get("required")))]
     was_cut = isinstance(value, str) and MARK.search(value.encode()) is not None
-    return [Fault(path, error.message.removeprefix("it "), grade, (), encoded, was_cut)]
+    return [Fault(path, error.message.removeprefix("it "), grade, (), encoded, was_cut, _options(node))]
 
 
 def _grade(kind: Kind, value: object) -> Grade:
@@ -105,13 +115,24 @@ def _mistyped(path: Path, types: tuple[str, ...], grade: Grade, encoded: bool) -
 
 
 def _missing(path: Path, key: str, node: Any, root: Any) -> Fault:
-    declared = _step(_step(node, "properties"), key)
-    declared = declared if isinstance(declared, dict) else {}
-    if "$ref" in declared and isinstance(target := resolve(root, declared["$ref"]), dict):
-        declared = {**target, **declared}
+    declared = _declared(_step(_step(node, "properties"), key), root)
     need = f"is required ({declared['type']})" if isinstance(declared.get("type"), str) else "is required"
     server_fills_it = "default" in declared or declared.get("readOnly") is True
     return Fault((*path, key), need, Grade.TOLERATED if server_fills_it else Grade.SERIOUS)
+
+
+def _declared(node: Any, root: Any) -> dict[str, Any]:
+    """A subschema's keywords, with those of the one that it refers to."""
+    declared = node if isinstance(node, dict) else {}
+    if "$ref" in declared and isinstance(target := resolve(root, declared["$ref"]), dict):
+        return {**target, **declared}
+    return declared
+
+
+def _options(node: Any) -> Sequence[object]:
+    if isinstance(options := _step(node, "enum"), list):
+        return options
+    return [] if _step(node, "const") is None else [node["const"]]
 
 
 def _nearest_branch(path: Path, branches: list[list[Fault]]) -> list[Fault]:
@@ -122,7 +143,7 @@ def _nearest_branch(path: Path, branches: list[list[Fault]]) -> list[Fault]:
 
     def distance(faults: list[Fault]) -> tuple[int, ...]:
         worst = max((fault.grade for fault in faults), default=Grade.DOUBTFUL)
-        beyond_repair = sum(fault.grade is Grade.SERIOUS and not fault.maybe_encoded for fault in faults)
+        beyond_repair = sum(fault.grade is Grade.SERIOUS and not fault.may_be_repaired for fault in faults)
         return worst, is_of_another_type(faults), beyond_repair, len(faults)
 
     nearest = min(branches, key=distance)
@@ -132,7 +153,9 @@ def _nearest_branch(path: Path, branches: list[list[Fault]]) -> list[Fault]:
         encoded = any(fault.maybe_encoded for fault in mistyped)
         return [fault._replace(maybe_encoded=True) if encoded else fault for fault in nearest]
     types = tuple(dict.fromkeys(name for fault in mistyped for name in fault.types))
-    return [_mistyped(path, types, min(fault.grade for fault in mistyped), mistyped[0].maybe_encoded)]
+    merged = _mistyped(path, types, min(fault.grade for fault in mistyped), mistyped[0].maybe_encoded)
+    as_list = next((fault for fault in mistyped if "array" in fault.types), merged)
+    return [merged._replace(options=as_list.options, items_need_keys=as_list.items_need_keys)]
 
 
 def _follow(error: ValidationError, root: Any) -> tuple[Any, Grade]:

@@ -51,7 +51,7 @@ class Schema:
             steps = self._cost.steps(instance)
             if steps > MAX_STEPS or self._validator.is_valid(instance):
                 return []
-            errors = self._errors(instance, every=steps <= _MAX_STEPS_FOR_EVERY_FAULT)
+            errors = self._errors(instance, every=steps * self._fault_cost <= _MAX_STEPS_FOR_EVERY_FAULT)
             return [fault for error in errors for fault in read_fault(error, self._document)]
         except (*codec.UNREADABLE, Unbounded):  # past the validator's own limits, of depth or of digits
             return []
@@ -64,6 +64,12 @@ class Schema:
             self._validator.validate(instance)
         except ValidationError as error:
             yield error
+
+    @cached_property
+    def _fault_cost(self) -> int:
+        """The steps that a fault may take. The validator makes all at once, each with a copy of its rule."""
+        rules = (node.get(key) for node in objects_in(self._document) for key in ("enum", "const", "not"))
+        return 1 + max((len(codec.dumps(rule)) for rule in rules), default=0) // 128
 
     @cached_property
     def required(self) -> frozenset[str]:

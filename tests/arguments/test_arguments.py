@@ -180,6 +180,64 @@ def test_a_string_that_holds_the_needed_json_is_decoded_and_nothing_else(sent, s
     assert isinstance(check({"v": sent}, one(schema), validate="strict"), Refusal)
 
 
+STRING = {"type": "string"}
+STRINGS = {"type": "array", "items": STRING}
+EDITS = {"type": "array", "items": {"type": "object", "properties": {"line": INTEGER}, "required": ["line"]}}
+
+
+@pytest.mark.parametrize(
+    ("sent", "schema", "repaired"),
+    [
+        ("urgent", STRINGS, ["urgent"]),
+        ("src/*.py", {"anyOf": [STRINGS, {"type": "null"}]}, ["src/*.py"]),
+        ("3.10", STRINGS, ["3.10"]),
+        ("true", STRINGS, ["true"]),
+        ("on hold", {"anyOf": [{"type": "null"}, {**STRINGS, "items": {"enum": ["on hold"]}}]}, ["on hold"]),
+        (42, STRINGS, ["42"]),
+        ([1, "b"], STRINGS, ["1", "b"]),
+        (0.5, {"type": "array"}, [0.5]),
+        ("7", {"type": "array", "items": INTEGER}, [7]),
+        ({"line": 1}, EDITS, [{"line": 1}]),
+        ('{"line": "1"}', EDITS, [{"line": 1}]),
+        (42, STRING, "42"),
+        (-1, {"anyOf": [STRING, {"type": "null"}]}, "-1"),
+        (42, {"anyOf": [STRINGS, STRING]}, "42"),
+        ("7", {"anyOf": [STRINGS, INTEGER]}, 7),
+        (2, {"enum": ["1", "2"]}, "2"),
+        (True, {**STRING, "enum": ["true", "false"]}, "true"),
+    ],
+)
+def test_a_lone_item_becomes_a_list_and_a_whole_number_a_string(sent, schema, repaired):
+    assert json.loads(check({"v": sent}, one(schema)).arguments) == {"v": repaired}
+    assert isinstance(check({"v": sent}, one(schema), validate="strict"), Refusal)
+
+
+@pytest.mark.parametrize(
+    ("sent", "schema"),
+    [
+        *(
+            (text, STRINGS)
+            for text in ["a,b", "a b", "a;b", "a|b", "a\nb", "a、b", "", "None", "['a']", '["a"']
+        ),
+        (False, {"type": "array"}),
+        (None, {"type": "array"}),
+        ({"a": 1}, {"type": "array", "items": {"type": "object"}}),
+        ({"first": {"line": 1}}, EDITS),
+        ([1, 2], {"type": "array", "items": {"type": "array"}}),
+        ("a", {**STRINGS, "minItems": 2}),
+        (3.1, STRING),
+        (3.1, STRINGS),
+        (10**17, STRING),
+        (True, STRING),
+        (["a"], STRING),
+        ({"a": 1}, STRING),
+        (3, {"enum": ["1", "2"]}),
+    ],
+)
+def test_what_could_mean_something_else_is_refused(sent, schema):
+    assert isinstance(check({"v": sent}, one(schema)), Refusal)
+
+
 def test_the_arguments_themselves_may_come_as_a_string():
     assert check('{"v": "3"}', one(INTEGER)) == Rewrite(b'{"v":3}', repaired=True)
 
