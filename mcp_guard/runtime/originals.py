@@ -6,12 +6,14 @@ from mcp_guard.arguments.refusals import Refusal
 from mcp_guard.arguments.shown import Shown
 from mcp_guard.arguments.targets import target_of
 from mcp_guard.arguments.writeback import judge
+from mcp_guard.clients.tool_names import name_in_notice
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.notice import Retrieval
 from mcp_guard.clipping.outputs import Capped, Measured, surely_fits
 from mcp_guard.clipping.views import Original
 from mcp_guard.config.settings import Settings
 from mcp_guard.guard.actions import Cap
+from mcp_guard.guard.requests import client_name
 from mcp_guard.retrieval import tool
 from mcp_guard.retrieval.stores.store import Store, new_id
 from mcp_guard.wire import codec
@@ -39,7 +41,7 @@ class Originals:
         if not originals:
             return measured.clip()
         ids = [cap.clip_id or new_id(), *(new_id() for _ in originals[1:])]
-        capped = measured.clip(list(map(self._keep, ids, originals)) if call.limits.retain else [])
+        capped = measured.clip([self._keep(*pair, call) for pair in zip(ids, originals, strict=True)])
         target, ttl = target_of(call.arguments), self.limits.store_ttl_seconds
         for clip_id, original, excerpts in zip(ids, originals, capped.excerpts, strict=False):
             note = self.shown.note_clip(self.scope + clip_id, self.scope, target, original, excerpts, ttl)
@@ -74,10 +76,12 @@ class Originals:
             self._share(self.shown.note_refusal(same_call))
         return verdict.refusal
 
-    def _keep(self, clip_id: str, original: Original) -> Retrieval | None:
-        if self.tool_name is None or not self.store.put(self.scope + clip_id, original, self.scope):
+    def _keep(self, clip_id: str, original: Original, call: Call) -> Retrieval | None:
+        if self.tool_name is None or not call.limits.retain:
             return None
-        return Retrieval(self.tool_name, clip_id)
+        if not self.store.put(self.scope + clip_id, original, self.scope):
+            return None
+        return Retrieval(name_in_notice(self.tool_name, self.limits.entry, client_name(call)), clip_id)
 
     def _learn(self) -> None:
         version, notes = self.store.notes_if_changed(self.shown.version)
