@@ -2,11 +2,14 @@ import json
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
+import jq
 import psutil
 import pytest
 
 from mcp_guard.retrieval.readers import jq_runner
+from mcp_guard.retrieval.readers.jq_input import plain_answer
 from tests.retrieval.shelf import pages
 
 ROWS = json.dumps({"rows": [{"id": n, "kind": "ab"[n % 2]} for n in range(100)]}, indent=2)
@@ -78,6 +81,74 @@ def test_other_text_is_a_list_of_lines(shelf, text):
     assert json.loads(reply.data) == text.splitlines()
     assert "read as a list of lines" in reply.status
     assert f"line {len(text.splitlines())}, column" in ask(jq=".a").error
+
+
+def test_a_table_is_read_before_the_structure_that_repeats_it(shelf):
+    table = "id,zip,amount\n1,007,2.50\n2,120,4\n3,340,\n"
+    ask = shelf.keep(table, '{"ok":true}', structured=json.dumps({"content": table}))
+    reply = ask(jq="[(map(.amount)|add), .[1].zip]")
+    assert reply.data == '[6.5,"120"]'
+    assert "block 1: read as a list of objects" in reply.status
+
+
+def test_a_path_leads_into_json_in_a_fence(shelf):
+    ask = shelf.keep('## Result\n```json\n{"stdout": "the first line\\nthe second line"}\n```')
+    assert ask(part=".stdout", line=2).data == "the second line"
+    assert ask(jq="keys").data == '["stdout"]'
+
+
+PLAIN = json.dumps({"rows": [{"n": n} for n in range(9000)], "a b": {"x": 1, "y": "é"}, "s": '{"k": [1, 2]}'})
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        ".",
+        ".rows[8998:]",
+        ".rows[300:7000]",
+        ".rows[5:2]",
+        ".rows[99999:]",
+        ".rows[7777]",
+        ".rows | length",
+        '."a b"|to_entries[1:]',
+        '.["a b"].y',
+        ".s[2:]",
+        ".s|fromjson|.k[1:]",
+    ],
+)
+def test_a_plain_path_gives_what_jq_gives(program):
+    assert json.loads(plain_answer(program, PLAIN.encode())) == jq.first(program, text=PLAIN)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [".none", ".rows[-1]", ".rows[9000]", ".rows.n", ".s.k", "[0]", "[1:]", ".rows.[1:]|", ".rows[]", "|."],
+)
+def test_any_other_program_is_left_to_jq(program):
+    assert plain_answer(program, PLAIN.encode()) is None
+
+
+def test_a_slice_is_read_from_more_than_jq_can_hold(shelf, monkeypatch):
+    monkeypatch.setattr(jq_runner, "MEMORY_LIMIT_BYTES", 128 << 20)
+    ask = shelf.keep("[" + ",".join(['{"a":{"b":{}}}'] * 200_000) + "]")
+    assert ask(jq=".[199999:]").data == '[{"a":{"b":{}}}]'
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "error"),
+    [
+        (threading.Timer, "start", RuntimeError("no thread")),
+        (jq_runner.subprocess, "Popen", OSError(11, "no process")),
+    ],
+)
+def test_a_failure_to_start_costs_one_call(shelf, monkeypatch, owner, name, error):
+    monkeypatch.setattr(jq_runner, "_workers", threading.BoundedSemaphore(1))
+    ask, before = shelf.keep("[1]"), set(psutil.Process().children())
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, Mock(side_effect=error))
+        assert "jq could not be started (no " in ask(jq=".[0]").error
+    assert set(psutil.Process().children()) <= before
+    assert ask(jq=".[0]").data == "1"
 
 
 def test_a_lone_surrogate_is_read_as_a_replacement_character(shelf):

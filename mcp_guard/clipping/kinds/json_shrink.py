@@ -36,9 +36,14 @@ class KindShrinker(Shrinker):
         self.trees: set[Path] = set()
         """The lists whose items hold lists of their own kind."""
         self._cutter_for = cutter_for
+        self._may_shrink_items, self._lost_required = True, False
 
     def shrink(self, budget: int) -> Shrunk:
-        self.previews = {}
+        self.previews, self._may_shrink_items, self._lost_required = {}, True, False
+        shrunk = super().shrink(budget)
+        if not self._lost_required:
+            return shrunk
+        self.previews, self._may_shrink_items = {}, False  # whole items keep to their schema
         return super().shrink(budget)
 
     def container_at(self, path: Path) -> Container:
@@ -68,16 +73,8 @@ class KindShrinker(Shrinker):
         return self._prefix(codec.unquote(value), budget, path)
 
     def _items(self, container: Container, items: list[Raw], budget: int, path: Path) -> list[Raw]:
-        if self._keep:  # a shrunk item may lose a key that its schema requires
-            before = len(self._cuts)
-            kept = self._items_by_kind(container, items, budget, path)
-            if all(cut.unit != "keys" for cut in self._cuts[before:]):
-                return kept
-            del self._cuts[before:]
+        if not self._may_shrink_items:
             return super()._items(container, items, budget, path)
-        return self._items_by_kind(container, items, budget, path)
-
-    def _items_by_kind(self, container: Container, items: list[Raw], budget: int, path: Path) -> list[Raw]:
         if (siblings := self._siblings(container, budget, path)) is not None:
             return siblings
         if (
@@ -155,9 +152,13 @@ class KindShrinker(Shrinker):
         return super()._may_keep_every_key(container, budget) and not holds_records(container)
 
     def _some_keys(self, members: Members, budget: int, path: Path) -> Members:
-        """Of an object of records: the first that fit whole, after the required keys and small fields."""
-        if sum(codec.kind(item) == OBJECT for item in members.values()) * 2 <= len(members):
-            return super()._some_keys(members, budget, path)
+        are_records = sum(codec.kind(item) == OBJECT for item in members.values()) * 2 > len(members)
+        kept = (self._some_records if are_records else super()._some_keys)(members, budget, path)
+        self._lost_required |= any(key in members and key not in kept for key in self._keep)
+        return kept
+
+    def _some_records(self, members: Members, budget: int, path: Path) -> Members:
+        """The first that fit whole, after the required keys and small fields."""
         others = {
             key: item for key, item in members.items() if key in self._keep or codec.kind(item) != OBJECT
         }

@@ -18,7 +18,8 @@ from mcp_guard.wire.text import mark, utf8_floor
 _LEAST_RECORDS = 2
 _MOST_REPR_BYTES = 60_000_000
 """What jq's process converts well within its time."""
-_LINE_BREAKS = re.compile(rb"\r?\n *")
+_LINE_BREAK = re.compile(rb"\r\n?|\n")
+_INDENT = re.compile(rb"[\r\n]\s*")
 
 
 def read(text: bytes) -> Cutter | None:
@@ -97,7 +98,8 @@ class _RecordCutter:
             return f"line {line}", shrunk.json, not shrunk.cuts
         # On one line, so that no part of it can pass for our own words.
         is_repr = isinstance(records, PythonRepr)
-        record = _LINE_BREAKS.sub(b" " if is_repr else rb"\\n", text[start:end].rstrip(b"\r"))
+        record = text[start:end].rstrip(b"\r")
+        record = _INDENT.sub(b" ", record) if is_repr else _LINE_BREAK.sub(rb"\\n", record)
         place = f".[{index}]" if is_repr else f"line {line}"
         if len(record) <= most:
             return place, record, True

@@ -47,6 +47,8 @@ _LATE_KEYS = 40
 """An object that gains more keys than this after its first is a map of data, and has no fields."""
 _MOST_DEPTH = 7
 _PLACES = 5
+_ENDS = _PLACES + 1
+"""So many of the lowest and highest numbers are kept. The innermost bound the rest."""
 _RARE = 20
 """One in this many is rare."""
 _FAR = 3
@@ -153,7 +155,9 @@ class Field:
         """Whether it has counts or a range to tell."""
         few = (1 < len(tally.values or ()) <= _LISTED_VALUES for tally in self._tallies.values())
         return (
-            any(few) or len(self._tallies) > 1 or bool(self._lowest and self._lowest[0] != self._highest[0])
+            any(few)
+            or len(self._tallies) > 1
+            or bool(self._lowest and self._lowest[0][0] != self._highest[0][0])
         )
 
     def oddities(self) -> Iterator[Oddity]:
@@ -193,37 +197,32 @@ class Field:
             self._add_lists(column, place, Any if layout is Any else get_args(layout)[0])
 
     def _add_numbers(self, column: Sequence[float], place: Place) -> None:
-        """Keep the few lowest and highest. Most runs have none of them, or are in order already."""
-        is_full = len(self._lowest) > _PLACES
-        rises = is_full and column[-1] > self._highest[-1][0]
-        if (
-            is_full
-            and not rises
-            and max(column) <= self._highest[-1][0]
-            and min(column) >= self._lowest[-1][0]
-        ):
-            return
+        """Keep the few lowest and highest, with their places. Most runs have none, or are in order."""
+        if len(self._lowest) == _ENDS:
+            low, high = self._lowest[-1][0], self._highest[-1][0]
+            if low <= column[-1] <= high and low <= min(column) and max(column) <= high:
+                return
         ordered = sorted(column)
-        for kept, sign in ((self._lowest, 1), (self._highest, -1)):
-            ends = ordered[: _PLACES + 1] if sign > 0 else ordered[: -_PLACES - 2 : -1]
-            if not is_full or ends[0] * sign < kept[-1][0] * sign:
-                # Only a number that stands apart can turn out to be odd, so only its place is looked up.
-                spread = ordered[-1 - len(ordered) // 4] - ordered[len(ordered) // 4]
-                middle = ordered[len(ordered) // 2]
-                at = -1
-                for rank, value in enumerate(ends):
-                    if len(ordered) < 4 * _RARE or abs(value - middle) > _FAR * spread:
-                        at = column.index(value, at + 1 if rank and value == ends[rank - 1] else 0)
-                    kept.append((value, place(at) if at >= 0 and column[at] == value else -1))
-                kept.sort(key=itemgetter(0), reverse=sign < 0)
-                del kept[_PLACES + 1 :]
+        ends = {*range(len(column))[:_ENDS], *range(len(column))[-_ENDS:]}
+        if ordered != list(column):
+            last_found: dict[float, int] = {}
+            found = []
+            for value in map(ordered.__getitem__, ends):
+                last_found[value] = column.index(value, last_found.get(value, -1) + 1)
+                found.append(last_found[value])
+            ends = set(found)
+        numbers = [(column[at], place(at)) for at in sorted(ends)]
+        self._lowest = sorted(self._lowest + numbers, key=itemgetter(0))[:_ENDS]
+        self._highest = sorted(self._highest + numbers, key=itemgetter(0), reverse=True)[:_ENDS]
 
     def _far_numbers(self, name: str) -> Iterator[Oddity]:
         if "num" not in self._tallies or self._tallies["num"].count < _RARE:
             return
-        low, high = self._lowest[-1][0], self._highest[-1][0]
+        # An int may be too large for a float.
+        low, high = (float(max(-1e300, min(ends[-1][0], 1e300))) for ends in (self._lowest, self._highest))
+        reach = _FAR * (high - low)
         for value, at in (*self._highest, *self._lowest):
-            if at >= 0 and max(value - high, low - value) > _FAR * (high - low) > 0:
+            if reach and not low - reach <= value <= high + reach:
                 yield Oddity(1.5, f"{name}{_label(value)}", [at])
 
     def _columns(self, objects: Sequence[dict[str, Any]]) -> Columns:

@@ -34,6 +34,7 @@ _NUMBER = re.compile(r" *-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{
 _NUMBER_BYTES = b"0123456789.,-+eE "
 _LEADING_ZERO = re.compile(r"0[0-9]+")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})")
+_TOTALS = re.compile(rb'(?i)"?(?:grand )?(?:totals?|sum):?"?[,;\t|]')
 _CLOSING_QUOTE = re.compile(rb'(?:[^"]++|"")*+"')
 _LAST_ROW = "\x01"
 _RULE = re.compile(rb"\n(?=[^\n]*[|+])[ |:+]*-[-| :+]*\r?\n")
@@ -297,11 +298,12 @@ def _is_header(header: list[str], body: list[list[str]]) -> bool:
 
 
 def _before_foot(text: bytes, delimiter: bytes) -> int:
-    """Where the rows end. A last few lines with no delimiter, such as a count or a fence, are not rows."""
+    """Where the rows end. Totals, and last lines with no delimiter such as a count or a fence, are not rows."""
     end = len(text)
     for _ in range(2 * _FOOT_LINES):
         first = text.rfind(b"\n", 0, end - 1) + 1
-        if end - first > 200 or delimiter in text[first:end] or b'"' in text[first:end]:
+        is_row = delimiter in text[first:end] or b'"' in text[first:end]
+        if end - first > _FRAME_BYTES or (is_row and not _TOTALS.match(text, first)):
             break
         end = first
     return end
