@@ -108,6 +108,10 @@ def _cause(error: Exception) -> str:
             return f"the TLS handshake failed ({cause.reason})"
         if isinstance(cause, socket.gaierror):
             return "the host name was not found"
+        if isinstance(cause, ConnectionRefusedError):
+            return "connection refused"
+        if isinstance(cause, OSError) and getattr(cause, "winerror", None):  # its errno says little
+            return str(cause.strerror).strip().rstrip(".").lower()
         if isinstance(cause, OSError) and not isinstance(cause, ssl.SSLError) and cause.errno:
             return os.strerror(cause.errno).lower()
     return "the connection was closed at once"
