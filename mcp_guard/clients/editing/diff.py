@@ -15,7 +15,7 @@ from mcp_guard.clients.entry import Entry
 from mcp_guard.clients.guard_line import read_guard_line
 
 _MASK = "***"
-_OWN_FLAGS = ("--name", "--entry", "--header-env", "--max-tool-result-bytes", "--preview-bytes")
+_HARMLESS_FLAGS = ("--name", "--entry", "--header-env", "-bytes", "-pixels", "-seconds")
 _ENDS_KEY = re.compile(r"\s*[:=.]")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -45,7 +45,7 @@ def _harmless_in(entry: Entry) -> Iterator[str]:
     argv = entry.argv or []
     if line := read_guard_line(argv):
         yield from line.launcher[:1]
-        yield from (value for flag in _OWN_FLAGS for value in line.values(flag))
+        yield from (value for flag, value in line.options if flag.endswith(_HARMLESS_FLAGS))
     yield from harmless_words(argv)
     yield from harmless_words([entry.launch.get(key, "") for key in ("type", "cwd")])
     if entry.url and is_plain_url(entry.url):
