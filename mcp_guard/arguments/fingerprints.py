@@ -1,7 +1,7 @@
 """Tell whether a value holds a text of which only a few hashes were kept.
 
-Texts are compared in a bare form, without white space, punctuation, letter case or JSON escapes. A
-run is some 40 characters of that form. Where runs start depends only on the characters nearby, so
+Texts are compared in a bare form, without marks, white space, punctuation, letter case or JSON escapes.
+A run is some 40 characters of that form. Where runs start depends only on the characters nearby, so
 a text has the same runs wherever it stands, and a long value is searched in one pass.
 
 Sorting records, or renaming a key in each, breaks every run. So a second kind of hash is taken of
@@ -28,13 +28,14 @@ SAMPLES = 32
 _OPENING_BYTES = 64
 _LEAST_WORD_RUN_BYTES = 40
 _WINDOW_BYTES = 256
-_ALL_WORDS_BYTES = 4096
+_ALL_WORDS_BYTES = 8192
 
 _NOT_IN_WORDS = bytes(code for code in range(128) if not chr(code).isalnum())
 _UPPER, _LOWER = string.ascii_uppercase.encode(), string.ascii_lowercase.encode()
 _TO_WORDS = bytes.maketrans(_UPPER + _NOT_IN_WORDS, _LOWER + b" " * len(_NOT_IN_WORDS))
 # Without these letters, "\n" is as invisible as a line end, however many times it was escaped.
 _NOT_IN_BARE = _NOT_IN_WORDS + b"nrtNRT"
+_LINE_LABEL = re.compile(rb"line \d+:")
 _ESCAPED_SPACE = re.compile(rb"\\\\*[nrt]")
 
 # Multiplying a text, as one number, makes each byte a hash of the eight before it, at native speed.
@@ -48,7 +49,7 @@ _SEPARATE_RUNS = re.compile(rb"\x80\x80*+(.{32}).{8}", re.DOTALL)
 
 def bare(text: bytes) -> bytes:
     """The form in which texts are compared."""
-    kept = text.translate(_TO_WORDS, _NOT_IN_BARE)
+    kept = _unmarked(text).translate(_TO_WORDS, _NOT_IN_BARE)
     if kept.isascii():
         return kept
     return json.dumps(kept.decode(errors="ignore")).encode().translate(None, _NOT_IN_WORDS)
@@ -72,9 +73,8 @@ def every_run(bare_text: bytes) -> set[int]:
 
 def sample_runs(text: bytes) -> frozenset[int]:
     """Runs from all over a text. None overlaps another, so that knowing one is no help with the next."""
-    stretches = (stretch for window in _windows(text) for stretch in MARK.split(window))
     runs = [
-        run for stretch in stretches for run in _SEPARATE_RUNS.findall(_mix(bare(stretch)), _UNMIXED_BYTES)
+        run for window in _windows(text) for run in _SEPARATE_RUNS.findall(_mix(bare(window)), _UNMIXED_BYTES)
     ]
     return frozenset(map(crc32, _spread(runs)))
 
@@ -105,6 +105,11 @@ def sample_word_runs(text: bytes, ending: bytes) -> frozenset[int]:
     return frozenset(runs)
 
 
+def _unmarked(text: bytes) -> bytes:
+    """A text without marks and the line numbers after them, as a model may take out either."""
+    return _LINE_LABEL.sub(b"", MARK.sub(b"", text))
+
+
 def _mix(bare_text: bytes) -> bytes:
     size = len(bare_text)
     product = int.from_bytes(bare_text, "little") * _MIXER
@@ -126,6 +131,7 @@ def _spread(items: Sequence[T]) -> Sequence[T]:
 
 
 def _words_of(text: bytes) -> bytes:
+    text = _unmarked(text)
     return (_ESCAPED_SPACE.sub(b" ", text) if b"\\" in text else text).translate(_TO_WORDS)
 
 

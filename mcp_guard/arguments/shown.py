@@ -18,7 +18,6 @@ from mcp_guard.arguments import fingerprints
 from mcp_guard.arguments.targets import Target
 from mcp_guard.clipping.kinds.preview import Excerpt
 from mcp_guard.clipping.views import Original
-from mcp_guard.wire.text import MARK
 
 MOST_CLIPS = 1024
 REPEAT_SECONDS = 3600
@@ -209,8 +208,8 @@ def _copy_of_excerpt(excerpt: Excerpt, original: Original, with_words: bool) -> 
     parts = (text, memoryview(original.structured or b""), *blocks)
     whole = min(parts, key=lambda part: abs(len(part) - whole_bytes))
     exact = excerpt.cut_bytes < len(shown)  # an estimate could be off by more than was cut
-    size = fingerprints.bare_size(MARK.sub(b"", shown) if exact else shown, exact=exact)
-    if abs(len(whole) - whole_bytes) > whole_bytes // 100 + 32 * shown.count(b"[mcp-guard: "):
+    size = fingerprints.bare_size(shown, exact=exact)
+    if abs(len(whole) - whole_bytes) > whole_bytes // 100 + 48 * shown.count(b"[mcp-guard: "):
         return _copy(shown, size, size * whole_bytes // len(shown), whole_bytes, [shown], with_words)
     # Measured on the original itself, as a preview of JSON has lost its white space.
     return _copy(

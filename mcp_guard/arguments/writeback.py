@@ -119,7 +119,7 @@ class _Text:
 
     @cached_property
     def _bare(self) -> bytes:
-        return fingerprints.bare(MARK.sub(b"", self._value.json))
+        return fingerprints.bare(self._value.json)
 
     @property
     def size(self) -> int:

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from io import FileIO
 
 from mcp_guard.retrieval.stores import record_file
-from mcp_guard.retrieval.stores.room import SLACK, Entry, choose_evicted
+from mcp_guard.retrieval.stores.room import SLACK, RecordInfo, choose_evicted
 
 LOCK_SECONDS = 2.0
 """How long to wait for the lock. It is held for a moment, unless its holder has been suspended."""
@@ -39,7 +39,7 @@ class Folder:
         """As the tally had it when it was last held."""
         self._used = 0
 
-    def create(self, new: Entry, record_size: int, disk_is_full: bool) -> tuple[FileIO, bytes] | None:
+    def create(self, new: RecordInfo, record_size: int, disk_is_full: bool) -> tuple[FileIO, bytes] | None:
         """Make room for a record, and give its open file and header. None if it may not be kept."""
         with self._locked() as tally:
             self._remove_earlier(new.name)
@@ -90,7 +90,7 @@ class Folder:
         # The line opens with its line end, so that one which was cut short spoils no other.
         line = b"\n%d %b" % (math.ceil(now + self._ttl_seconds), note)
         with self._locked() as tally:
-            if not self._make_room(Entry("", len(line), b"", now, now), disk_is_full=False):
+            if not self._make_room(RecordInfo("", len(line), b"", now, now), disk_is_full=False):
                 return
             self._used += len(line)
             self.next_sweep = min(self.next_sweep, math.ceil(now + self._ttl_seconds))
@@ -114,7 +114,7 @@ class Folder:
         while not self.remove(name) and time.monotonic() < deadline:
             time.sleep(_PAUSE_SECONDS)
 
-    def _make_room(self, new: Entry, disk_is_full: bool) -> bool:
+    def _make_room(self, new: RecordInfo, disk_is_full: bool) -> bool:
         limit = self._max_bytes - _TALLY_BYTES
         if self._used + new.size <= limit and self.next_sweep > new.stored and not disk_is_full:
             return True
@@ -133,7 +133,7 @@ class Folder:
             entries -= set(evicted)
         return True
 
-    def _recount(self) -> set[Entry]:
+    def _recount(self) -> set[RecordInfo]:
         """Delete what has expired or is no record, count the rest, and give the records."""
         now, entries = time.time(), set()
         used, first_expiry = self._prune_notes()

@@ -19,7 +19,7 @@ from mcp_guard.clipping.views import Original
 from mcp_guard.retrieval.stores import record_file
 from mcp_guard.retrieval.stores.folder import Folder
 from mcp_guard.retrieval.stores.layout import pack
-from mcp_guard.retrieval.stores.room import Entry, SweepTimer, Warnings, owner_of
+from mcp_guard.retrieval.stores.room import RecordInfo, SweepTimer, Warnings, owner_of
 from mcp_guard.retrieval.stores.temporary_store import TemporaryStore
 
 STALLED_SECONDS = 1.0
@@ -57,7 +57,7 @@ class FolderStore:
     def put(self, key: str, original: Original, scope: str = "") -> bool:
         pieces, now = pack(original), time.time()
         size = record_file.file_size(sum(map(len, pieces)))
-        new = Entry(record_file.file_name(key), size, owner_of(scope), now, now + self._ttl_seconds)
+        new = RecordInfo(record_file.file_name(key), size, owner_of(scope), now, now + self._ttl_seconds)
         self._wait_for_writer(new.name)
         # The fallback is read first, so a key that it holds must be replaced there.
         if time.monotonic() < self._away_until or self._fallback.fetch(key, 0, 1):
@@ -119,7 +119,7 @@ class FolderStore:
         self._timer.cancel()
         self._fallback.close()
 
-    def _keep(self, new: Entry, key: str, pieces: list[bytes]) -> bool:
+    def _keep(self, new: RecordInfo, key: str, pieces: list[bytes]) -> bool:
         """Write a record's file, making room on a full disk. False if the store's limit forbids it."""
         full: OSError | None = None
         for _ in range(_TRIES_ON_A_FULL_DISK):
@@ -140,7 +140,7 @@ class FolderStore:
             raise full
         return False
 
-    def _write(self, file: FileIO, header: bytes, new: Entry, key: str, pieces: list[bytes]) -> None:
+    def _write(self, file: FileIO, header: bytes, new: RecordInfo, key: str, pieces: list[bytes]) -> None:
         def finish() -> None:
             with file:
                 record_file.finish(file, header, key, pieces)

@@ -19,7 +19,7 @@ from io import FileIO
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from mcp_guard.retrieval.stores.room import Entry
+from mcp_guard.retrieval.stores.room import RecordInfo
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -56,7 +56,7 @@ def with_checksum(data: bytes) -> bytes:
     return data + zlib.crc32(data).to_bytes(4)
 
 
-def begin(file: FileIO, entry: Entry, record_size: int) -> bytes:
+def begin(file: FileIO, entry: RecordInfo, record_size: int) -> bytes:
     """Write a new file's header, and give it."""
     fields = _FIELDS.pack(_MAGIC, os.urandom(16), record_size, entry.owner, entry.stored, entry.expires)
     header = with_checksum(fields)
@@ -76,10 +76,10 @@ def finish(file: FileIO, header: bytes, key: str, pieces: list[bytes]) -> None:
     _write_all(file, _COMPLETE)
 
 
-def describe(file: FileIO, name: str) -> Entry:
+def describe(file: FileIO, name: str) -> RecordInfo:
     """What a file says of itself. Its size is the one that it has, or will have, on disk."""
     record_size, owner, stored, expires = _unpack(file.read(_BODY_START))
-    return Entry(name, file_size(record_size), owner, stored, expires)
+    return RecordInfo(name, file_size(record_size), owner, stored, expires)
 
 
 def read(file: FileIO, key: str, start: int, end: int, now: float) -> bytes:

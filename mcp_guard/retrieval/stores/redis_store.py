@@ -19,7 +19,7 @@ from redis.retry import Retry
 from mcp_guard.clipping.views import Original
 from mcp_guard.errors import ConfigError
 from mcp_guard.retrieval.stores.layout import VERSION, pack
-from mcp_guard.retrieval.stores.room import Entry, Warnings, choose_evicted, owner_of
+from mcp_guard.retrieval.stores.room import RecordInfo, Warnings, choose_evicted, owner_of
 
 TIMEOUT_SECONDS = 1.0
 STAY_AWAY_SECONDS = 5.0
@@ -102,7 +102,7 @@ class RedisStore:
 
     def put(self, key: str, original: Original, scope: str = "") -> bool:
         pieces, now = pack(original), time.time()
-        new = Entry(_record_name(key), sum(map(len, pieces)), owner_of(scope), now, now)
+        new = RecordInfo(_record_name(key), sum(map(len, pieces)), owner_of(scope), now, now)
         with self._attempt() as may_try:
             if may_try:
                 evicted = self._choose_evicted(new)
@@ -153,7 +153,7 @@ class RedisStore:
             self._away_until = time.monotonic() + STAY_AWAY_SECONDS
             self._warnings.not_kept(f"Redis failed ({type(error).__name__})")
 
-    def _choose_evicted(self, new: Entry) -> list[Entry] | None:
+    def _choose_evicted(self, new: RecordInfo) -> list[RecordInfo] | None:
         total = cast("bytes | None", self._redis.hget(_SIZES, "total"))
         if int(total or 0) + new.size <= self._max_bytes:
             return []
@@ -165,7 +165,7 @@ class RedisStore:
             (now, microseconds), deadlines, sizes, owners = query.execute()
         now, ttl = now + microseconds / 1e6, self._ttl_milliseconds
         entries = (
-            Entry(
+            RecordInfo(
                 name.decode(), int(sizes.get(name, 0)), owners.get(name, b""), (end - ttl) / 1000, end / 1000
             )
             for name, end in deadlines
@@ -173,7 +173,7 @@ class RedisStore:
         live = (entry for entry in entries if entry.expires > now and entry.name != new.name)
         return choose_evicted(live, new._replace(stored=now), self._max_bytes)
 
-    def _write(self, new: Entry, pieces: list[bytes], evicted: list[Entry]) -> None:
+    def _write(self, new: RecordInfo, pieces: list[bytes], evicted: list[RecordInfo]) -> None:
         name = new.name
         keys = (name, _DEADLINES, _SIZES, _OWNERS)
         values = (new.size, self._max_bytes, self._ttl_milliseconds, new.owner)

@@ -24,7 +24,7 @@ SLACK = 16
 _THIS_PROCESS = os.urandom(8)
 
 
-class Entry(NamedTuple):
+class RecordInfo(NamedTuple):
     """What a store knows of a record without its key. Times are seconds since the epoch."""
 
     name: str
@@ -39,7 +39,7 @@ def owner_of(scope: str) -> bytes:
     return hashlib.sha256(scope.encode()).digest()[:8] if scope else _THIS_PROCESS
 
 
-def choose_evicted(entries: Iterable[Entry], new: Entry, limit: int) -> list[Entry] | None:
+def choose_evicted(entries: Iterable[RecordInfo], new: RecordInfo, limit: int) -> list[RecordInfo] | None:
     """The records that must go so that `new` fits within `limit`, or None if it may not be kept."""
     oldest_first = sorted(entries, key=lambda entry: entry.stored)
     used: Counter[bytes] = Counter()

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 from mcp_guard.clipping.views import Original
 from mcp_guard.retrieval.stores.layout import pack
-from mcp_guard.retrieval.stores.room import SLACK, Entry, SweepTimer, Warnings, choose_evicted, owner_of
+from mcp_guard.retrieval.stores.room import SLACK, RecordInfo, SweepTimer, Warnings, choose_evicted, owner_of
 
 
 class _Extent(NamedTuple):
@@ -27,7 +27,7 @@ class TemporaryStore:
     def __init__(self, max_bytes: int, ttl_seconds: float) -> None:
         self._max_bytes = max_bytes
         self._ttl_seconds = ttl_seconds
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, RecordInfo] = {}
         self._extents: dict[str, list[_Extent]] = {}
         self._gaps: list[_Extent] = []
         self._file: IO[bytes] | None = None
@@ -38,7 +38,7 @@ class TemporaryStore:
 
     def put(self, key: str, original: Original, scope: str = "") -> bool:
         pieces, now = pack(original), time.time()
-        new = Entry(key, sum(map(len, pieces)), owner_of(scope), now, now + self._ttl_seconds)
+        new = RecordInfo(key, sum(map(len, pieces)), owner_of(scope), now, now + self._ttl_seconds)
         with self._lock:
             self._drop([self._entries[key]] if key in self._entries else [])
             try:
@@ -90,13 +90,13 @@ class TemporaryStore:
         with self._lock:
             self._drop(list(self._entries.values()))
 
-    def _make_room(self, new: Entry, limit: int) -> bool:
+    def _make_room(self, new: RecordInfo, limit: int) -> bool:
         fits = self._used + new.size <= limit
         evicted = [] if fits else choose_evicted(self._entries.values(), new, limit)
         self._drop(evicted or [])
         return evicted is not None
 
-    def _write(self, new: Entry, pieces: list[bytes]) -> None:
+    def _write(self, new: RecordInfo, pieces: list[bytes]) -> None:
         if self._file is None:
             import tempfile
 
@@ -120,7 +120,7 @@ class TemporaryStore:
         self._used += new.size
         self._end = max(self._end, self._used)
 
-    def _drop(self, entries: list[Entry]) -> None:
+    def _drop(self, entries: list[RecordInfo]) -> None:
         if not entries:
             return
         freed = list(self._gaps)
