@@ -88,7 +88,7 @@ def test_odd_json_in_a_result_arrives_in_a_form_that_strict_clients_accept(
 def test_a_result_nested_100000_deep_is_answered(client, frames, key):
     client.send_call("emit", path=frames(answer(rest=b',"%b":{"v":%b}' % (key, DEEP))))
     result = strictly(client.read_line())["result"]
-    assert texts(result)[0] == "fine"
+    assert texts(result)[-1] == "fine"
     assert len(json.dumps(result.get("structuredContent"), separators=(",", ":"))) <= CAP
 
 
@@ -219,9 +219,9 @@ SABOTAGED = """
 import sys
 from mcp_guard.cli.main import main
 from mcp_guard.arguments import check as arguments
-from mcp_guard.clipping import results
+from mcp_guard.clipping.outputs import Measured
 def broken(*_): raise RuntimeError("SECRET")
-results.clip = arguments.repair = broken
+Measured.clip = arguments.repair = broken
 sys.exit(main())
 """
 

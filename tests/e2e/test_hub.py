@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 
@@ -13,18 +14,26 @@ from tests.support.processes import is_gone, wait_until
 from tests.support.raw_server import TOOLS, log_text
 from tests.support.sdk_client import python_client
 from tests.support.sdk_process import sdk_server
-from tests.support.wire_client import GUARD, RAW_SERVER, STATELESS_META, WireClient, text_bytes, texts
+from tests.support.wire_client import RAW_SERVER, STATELESS_META, WireClient, text_bytes, texts
 
 RETRIEVAL = "read_clipped_all"
 CHANGED = "notifications/tools/list_changed"
 MISSING = ["no-such-program-anywhere"]
 MUTE = [sys.executable, "-c", "import time; time.sleep(600)"]
+HURRIED = """
+import sys
+from mcp_guard.cli.main import main
+from mcp_guard.hub import requests
+from mcp_guard.transports.endpoint import SHUTDOWN
+requests.PATIENCE_SECONDS, SHUTDOWN.seconds = %s, 2.0
+sys.exit(main())
+"""
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses signals or a shell")
 
 
-def hub_command(folder, settings="", **servers):
-    """Each server is a command as a list, or a URL."""
+def hub_command(folder, settings="", patience=2.5, **servers):
+    """Each server is a command as a list, or a URL. A test that sits out the hub's `patience` shortens it."""
     tables = [
         f"[servers.{name}]\nurl = {json.dumps(target)}\n"
         if isinstance(target, str)
@@ -33,7 +42,7 @@ def hub_command(folder, settings="", **servers):
     ]
     config = folder / "guard.toml"
     config.write_text("\n".join(['name = "all"', settings, *tables]))
-    return [*GUARD, "run", "--config", str(config)]
+    return [sys.executable, "-c", HURRIED % patience, "run", "--config", str(config)]
 
 
 @pytest.fixture
@@ -54,7 +63,9 @@ def text_of(response):
 
 
 def process_of(client, server):
-    return psutil.Process(json.loads(text_of(client.call(f"{server}__process")))["pid"])
+    return psutil.Process(
+        int(re.search(r'"pid": ?(\d+)', texts(client.call(f"{server}__process")["result"])[-1])[1])
+    )
 
 
 def next_message(client, method):
@@ -92,7 +103,7 @@ def test_each_server_has_its_own_limits_and_one_tool_retrieves_from_all(hub):
         for server, size, low, cap in ("a", 50_000, 2000, 8000), ("b", 60_000, 0, 2000):
             response = client.call(f"{server}__text", size=size)
             assert low < text_bytes(response["result"]) <= cap
-            assert RETRIEVAL in texts(response["result"])[-1]
+            assert RETRIEVAL in text_of(response)
             assert (
                 text_of(client.call(RETRIEVAL, id=clipped_id(response), offset=-500)) == log_text(size)[-500:]
             )
@@ -103,7 +114,7 @@ def test_each_server_has_its_own_limits_and_one_tool_retrieves_from_all(hub):
 def test_a_mark_from_one_server_cannot_be_written_through_another(hub):
     with hub("max_tool_result_bytes = 2000", a=RAW_SERVER, b=RAW_SERVER) as client:
         start(client, "a", "b")
-        preview, notice = texts(client.call("a__text", size=50_000)["result"])
+        notice, preview = texts(client.call("a__text", size=50_000)["result"])
         assert client.call("b__write", content=preview + notice)["result"]["isError"]
         assert client.call("b__write", content=preview)["result"]["isError"]
 
@@ -125,7 +136,7 @@ def test_a_broken_result_is_mended_and_capped(hub, tmp_path):
     with hub("max_tool_result_bytes = 2000", a=RAW_SERVER, b=RAW_SERVER) as client:
         client.initialize()
         result = client.call("a__emit", path=str(tmp_path / "out"))["result"]
-        assert texts(result)[0].startswith("\ufffdxxx")
+        assert texts(result)[1].startswith("\ufffdxxx")
         assert text_bytes(result) <= 2000
         process_of(client, "a")
         assert client.unclaimed == []
@@ -160,11 +171,11 @@ def test_a_batch_and_garbage_are_answered(hub):
 
 def test_servers_that_are_dead_mute_or_cannot_list_do_not_hide_the_others(hub):
     broken = {mode: [*RAW_SERVER, "--list", mode] for mode in ("fail", "loop", "hang")}
-    with hub(missing=MISSING, mute=MUTE, good=RAW_SERVER, **broken) as client:
+    with hub(patience=0.3, missing=MISSING, mute=MUTE, good=RAW_SERVER, **broken) as client:
         start(client, "good")
         assert tool_names(client) == [RETRIEVAL, *prefixed("good")]
         assert MISSING[0] in client.call("missing__text")["error"]["message"]
-        assert text_of(client.call("hang__text", size=10)) == log_text(10)
+        assert text_of(client.call("fail__text", size=10)) == log_text(10)
 
 
 def test_with_every_server_dead_the_retrieval_tool_is_listed_and_answers(hub):
@@ -181,7 +192,7 @@ def test_with_every_server_dead_the_retrieval_tool_is_listed_and_answers(hub):
 )
 def test_a_server_that_comes_up_later_joins_and_is_announced(hub, tmp_path, gate):
     with hub(
-        late=["sh", "-c", gate + '; exec "$@"', str(tmp_path / "go"), *RAW_SERVER], b=RAW_SERVER
+        patience=0.3, late=["sh", "-c", gate + '; exec "$@"', str(tmp_path / "go"), *RAW_SERVER], b=RAW_SERVER
     ) as client:
         start(client, "b")
         assert tool_names(client) == [RETRIEVAL, *prefixed("b")]
@@ -224,7 +235,7 @@ def test_a_server_that_floods_does_not_starve_another(hub):
         'line = b\'{"jsonrpc":"2.0","method":"notifications/message","params":{"data":1}}\\n\'\n'
         "while True: sys.stdout.buffer.write(line * 100)"
     )
-    with hub(flood=[sys.executable, "-c", flood], b=RAW_SERVER) as client:
+    with hub(patience=0.3, flood=[sys.executable, "-c", flood], b=RAW_SERVER) as client:
         client.send("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}})
         call = client.send_call("b__text", size=5)
         passed = 0
@@ -250,7 +261,7 @@ def test_requests_piped_in_are_answered_before_the_guard_ends(hub):
 def test_no_server_outlives_the_guard(hub, ending):
     if ending == "SIGKILL" and sys.platform != "linux":
         pytest.skip("only Linux ends a child with its parent")
-    with hub(a=RAW_SERVER, mute=MUTE) as client:
+    with hub(patience=0.3, a=RAW_SERVER, mute=MUTE) as client:
         client.send("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}})
         process_of(client, "a")
         children = psutil.Process(client.process.pid).children(recursive=True)
@@ -265,8 +276,14 @@ def test_no_server_outlives_the_guard(hub, ending):
 
 def test_a_hub_can_stand_behind_a_hub(hub, tmp_path):
     (tmp_path / "inner").mkdir()
-    with hub(inner=hub_command(tmp_path / "inner", a=RAW_SERVER, b=RAW_SERVER), c=RAW_SERVER) as client:
+    settings = 'max_tool_result_bytes = 2000\nstore = "temporary"'
+    with hub(
+        c=RAW_SERVER, inner=hub_command(tmp_path / "inner", settings, a=RAW_SERVER, b=RAW_SERVER)
+    ) as client:
         assert len(set(start(client, "inner__a", "inner__b", "c"))) == 3
+        kept = clipped_id(client.call("inner__b__text", size=50_000))
+        assert [name for name in tool_names(client) if "read_clipped" in name] == [RETRIEVAL]
+        assert text_of(client.call(RETRIEVAL, id=kept, limit=100)) == log_text(100)
 
 
 def test_an_sdk_client_on_http_falls_back_to_the_handshake_and_is_asked_by_an_http_server(tmp_path):
@@ -279,7 +296,7 @@ def test_an_sdk_client_on_http_falls_back_to_the_handshake_and_is_asked_by_an_ht
 
 
 def test_a_server_that_is_still_starting_is_not_blamed_when_the_guard_ends(hub):
-    with hub(a=RAW_SERVER, mute=MUTE) as client:
+    with hub(patience=0.3, a=RAW_SERVER, mute=MUTE) as client:
         client.initialize()
         client.process.stdin.close()
         assert client.process.wait(30) == 0
