@@ -144,7 +144,9 @@ class CallGate:
         tool = self._catalog.current(name)
         if tool is None or tool is not held.judged_by:
             held.judged_by = tool
-            if not self._with_tool(call, tool or self._catalog.last_known(name)).tool.read_only:
+            if self._with_tool(call, tool or self._catalog.last_known(name)).tool.read_only:
+                self._held_writes.discard(request)
+            else:
                 self._held_writes.add(request)
             if len(request.message.raw) > LARGE_CALL_BYTES:
                 held.job = CheckArguments(request, call, trust_schema=tool is not None)

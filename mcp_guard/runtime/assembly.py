@@ -98,6 +98,10 @@ async def open_service(
             events = EventFile(config.settings.events)
             stack.callback(events.close)
             observers.append(events.append)
-        yield Service(
-            config, stack.enter_context(open_store(config.settings)), observers, child_stderr, started
+        settings = config.settings
+        store = stack.enter_context(
+            open_store(settings.store, settings.store_max_bytes, settings.store_ttl_seconds)
         )
+        if config.retrieval_tool:
+            stack.callback(store.sweep)
+        yield Service(config, store, observers, child_stderr, started)

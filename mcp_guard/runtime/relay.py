@@ -16,6 +16,7 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import RunVar
 
 from mcp_guard.arguments.check import check_arguments
+from mcp_guard.clipping.media import may_need_fitting
 from mcp_guard.guard import actions
 from mcp_guard.guard.calls import LARGE_CALL_BYTES
 from mcp_guard.guard.guard import Guard
@@ -30,8 +31,9 @@ from mcp_guard.wire.message import Failure, Received
 
 THREADS_PER_KIND = 8
 """In the whole process. Each kind of job has its own, so that slow retrievals hold up no clip."""
-_LARGE_RESULT_BYTES = 4 << 20
-"""A larger result is clipped in a thread, so that other calls go on."""
+_MOST_TO_ANALYSE_INLINE = 512 << 10
+_MOST_TO_CUT_INLINE = 4 << 20
+"""Bytes of a result. A larger one is clipped in a thread, so that other calls go on."""
 _MOST_CAPS = 4
 """While this many results of an upstream wait to be clipped, no more are read from it."""
 _QUIET_SECONDS = 5.0
@@ -165,7 +167,9 @@ class Relay:
         if isinstance(job, actions.CheckWriteBack):
             return len(job.request.message.raw) > LARGE_CALL_BYTES or self.originals.check_may_wait(job.call)
         if isinstance(job, actions.Cap):
-            return len(job.message.raw) > _LARGE_RESULT_BYTES or self.originals.may_wait(job)
+            raw, limits = job.message.raw, job.call.limits
+            most = _MOST_TO_ANALYSE_INLINE if limits.keep == "auto" else _MOST_TO_CUT_INLINE
+            return len(raw) > most or may_need_fitting(raw, limits) or self.originals.may_wait(job)
         return True
 
     def _work(self, job: actions.Job) -> object:

@@ -22,10 +22,6 @@ class Mailbox:
     def full(self) -> bool:
         return self._bytes > HIGH_WATER_BYTES
 
-    @property
-    def is_spent(self) -> bool:
-        return self.closed is not None and not self._packets
-
     def put(self, packet: Received) -> None:
         if self.closed is None:
             self._packets.append(packet)

@@ -8,6 +8,7 @@ import sys
 import pydantic_core
 import pytest
 
+from tests.support.raw_server import log_text
 from tests.support.wire_client import GUARD, RAW_SERVER, WireClient, guarded, text_bytes, texts
 
 CAP = 131_072
@@ -152,7 +153,7 @@ line = b'{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"%b"
 os.set_blocking(1, False)
 import select
 sent, rest = 0, line
-while sent < 3000 and select.select([], [1], [], 2)[1]:
+while sent < 3000 and select.select([], [1], [], 0.5)[1]:
     rest = rest[os.write(1, rest):]
     if not rest:
         sent, rest = sent + 1, line
@@ -192,9 +193,19 @@ def test_a_slow_call_holds_up_nothing(client):
     assert client.unclaimed == []
 
 
+IMPATIENT = """
+import sys
+from mcp_guard.cli.main import main
+from mcp_guard.guard import calls
+calls.LISTING_SECONDS = 0.2
+sys.exit(main())
+"""
+
+
 @pytest.mark.parametrize("mode", ["fail", "loop", "hang"])
 def test_calls_go_on_unvalidated_but_bounded_when_the_listing_does_not_come(mode):
-    with guarded(server=[*RAW_SERVER, "--list", mode]) as client:
+    command = [sys.executable, "-c", IMPATIENT] if mode == "hang" else GUARD
+    with WireClient([*command, "run", "--", *RAW_SERVER, "--list", mode]) as client:
         assert texts(client.call("search")["result"]) == ["ok"]
         assert client.call("search", query="x" * 2_000_000)["result"]["isError"]
         assert text_bytes(client.call("text", size=500_000)["result"]) <= CAP
@@ -238,6 +249,38 @@ def test_a_bug_in_the_policy_costs_one_call_and_never_lets_the_original_through(
         assert "RuntimeError" in client.stderr and "SECRET" not in client.stderr
 
 
+NO_THREADS = """
+import os, sys, threading
+from mcp_guard.cli.main import main
+flag, start = sys.argv.pop(1), threading.Thread.start
+def start_unless_flagged(thread):
+    if os.path.exists(flag): raise RuntimeError("can't start new thread")
+    start(thread)
+threading.Thread.start = start_unless_flagged
+sys.exit(main())
+"""
+
+
+def test_a_thread_that_cannot_be_started_costs_one_call(tmp_path):
+    flag = tmp_path / "no threads"
+    calls = {
+        "read_clipped_n": {"id": "a"},
+        "text": {"size": 5_000_000},
+        "search": {"query": HUGE.decode()},
+        "write": {"content": HUGE.decode()},
+    }
+    command = [sys.executable, "-c", NO_THREADS, str(flag), "run", "--name", "n", "--", *RAW_SERVER]
+    with WireClient(command) as client:
+        client.initialize()
+        flag.touch()
+        for tool, arguments in calls.items():
+            error = client.call(tool, **arguments)["error"]["message"]
+            assert ("out of memory or threads" in error, "may have run" in error) == (True, tool == "text")
+        assert texts(client.call("text", size=4)["result"]) == ["line"]
+        flag.unlink()
+        assert all("result" in client.call(tool, **arguments) for tool, arguments in calls.items())
+
+
 @pytest.mark.parametrize(
     ("garbage", "request_id", "code"),
     [
@@ -254,3 +297,16 @@ def test_garbage_from_the_client_gets_an_error_and_the_connection_goes_on(client
     client.write(garbage)
     assert client.answer(request_id)["error"]["code"] == code
     assert client.request("ping")["result"] == {}
+
+
+def test_two_nested_guards_with_one_name_have_one_retrieval_tool_for_the_ids_of_both():
+    flags = ["--name", "n", "--store", "temporary"]
+    inner = [*GUARD, "run", *flags, "--max-tool-result-bytes", "20000", "--preview-bytes", "1500", "--"]
+    with guarded(*flags, "--max-tool-result-bytes", "2000", server=[*inner, *RAW_SERVER]) as client:
+        names = [tool["name"] for tool in client.request("tools/list")["result"]["tools"]]
+        assert names.count("read_clipped_n") == 1
+        for size in (10_000, 50_000):  # the outer clips the first, and the inner the second
+            kept = client.call("text", size=size)["result"]["_meta"]["mcp-guard/clipped"]["id"]
+            page = client.call("read_clipped_n", id=kept, offset=-100)["result"]
+            assert texts(page)[0] == log_text(size)[-100:]
+        assert "unknown or has expired" in texts(client.call("read_clipped_n", id="x" * 16)["result"])[0]

@@ -81,7 +81,7 @@ def test_a_small_call_is_answered(client):
 def test_a_large_result_is_clipped_and_can_be_read_whole(client):
     result = client.call("text", size=SIZE)
     assert text_bytes(result) <= CAP
-    assert texts(result)[-1].startswith("[mcp-guard: ")
+    assert texts(result)[0].startswith("[mcp-guard: ")
     pages, offset = [], 0
     while offset is not None:
         clipped_id = result["_meta"]["mcp-guard/clipped"]["id"]

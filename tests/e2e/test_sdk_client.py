@@ -9,8 +9,8 @@ import pytest
 from tests.support.raw_server import log_text
 from tests.support.sdk_client import python_client
 from tests.support.sdk_process import SDK_SERVER, image_bytes
-from tests.support.side_by_side import CAP, LARGE, check_clipped, check_listing, next_call, side_by_side
-from tests.support.wire_client import text_bytes, texts
+from tests.support.side_by_side import LARGE, MARK, check_clipped, check_listing, next_call, side_by_side
+from tests.support.wire_client import texts
 
 
 class Scenarios:
@@ -92,17 +92,16 @@ class Scenarios:
         (whole,) = texts(pair.direct.call("text", size=LARGE))
         result = pair.guarded.call("text", size=LARGE)
         check_clipped(result)
-        preview, _ = texts(result)
-        assert whole.startswith(preview)
-        assert text_bytes(result) >= CAP * 0.9
-        assert result["structuredContent"]["result"].startswith(preview[: CAP // 2])
+        for view in (texts(result)[1], result["structuredContent"]["result"]):
+            assert view[:200] == whole[:200]
+            assert MARK.search(view)
 
     @pytest.mark.parametrize("tool", ["records", "strict_records"])
     def test_a_long_list_keeps_its_first_items_and_the_field_after_it(self, pair, tool):
         whole = pair.direct.call(tool, count=11_000)["structuredContent"]
         result = pair.guarded.call(tool, count=11_000)
         check_clipped(result)
-        for view in (json.loads(texts(result)[0]), result["structuredContent"]):
+        for view in (json.loads(texts(result)[1]), result["structuredContent"]):
             assert view["total"] == 11_000
             assert len(view["rows"]) > 500
             assert view["rows"] == whole["rows"][: len(view["rows"])]
@@ -111,7 +110,7 @@ class Scenarios:
     def test_the_next_call_continues_the_list_of_its_view(self, pair, view):
         result = pair.guarded.call("records", count=11_000)
         if view == "content":
-            shown, notice = json.loads(texts(result)[0]), texts(result)[-1]
+            shown, notice = json.loads(texts(result)[1]), texts(result)[0]
         else:
             shown, notice = result[view], result[view]["_mcp_guard"]
         tool, arguments = next_call(notice)
@@ -131,7 +130,7 @@ class Scenarios:
         result = pair.guarded.call("echo", message="x" * 2_000_000, times=0)
         assert not result.get("isError")
         assert "mcp-guard/shrunk" in result["_meta"]
-        assert "message" in texts(result)[-1]
+        assert "message" in texts(result)[0]
         assert "message" in result["structuredContent"]["_mcp_guard"]
 
 

@@ -107,6 +107,17 @@ def test_a_list_that_failed_at_first_is_read_again_on_a_later_request():
     assert len(rig.heard(CHANGED)) == 1
 
 
+def test_the_pause_before_a_failed_list_is_read_again_starts_anew_after_a_success():
+    failing = refuse(-32603, "not now")
+    rig = connected(a=Server().on("prompts/list", failing), b=Server())
+    for handler in [*[failing] * 6, {"prompts": []}, failing]:
+        rig.servers["a"].on("prompts/list", handler)
+        rig.ask("prompts/list")
+    rig.wait(1)
+    rig.ask("ping")
+    assert rig.servers["a"].methods.count("prompts/list") == 9
+
+
 def test_a_slow_list_is_waited_for_once_and_announced_without_starting_a_loop():
     rig = connected(a=Server().on("tools/list", None), b=Server(["y"]))
     first = rig.send("tools/list")

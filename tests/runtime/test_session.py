@@ -71,6 +71,14 @@ async def test_a_listing_of_the_wrong_shape_is_a_failure():
         await converse(Scripted({"initialize": [HELLO], "tools/list": [{"tools": [3]}]}), Session.list_tools)
 
 
+@pytest.mark.parametrize("second", [{"tools": [{"name": "a"}], "nextCursor": ""}, -32602])
+async def test_a_server_that_ends_its_list_with_an_empty_cursor_has_each_tool_once(second):
+    server = Scripted(
+        {"initialize": [HELLO], "tools/list": [{"tools": [{"name": "a"}], "nextCursor": ""}, second]}
+    )
+    assert [codec.get(tool, "name") for tool in await converse(server, Session.list_tools)] == ["a"]
+
+
 async def test_a_call_is_retried_with_the_state_that_the_server_hands_back():
     answers = [{"resultType": "input_required", "requestState": "half"}, {"content": []}]
     server = Scripted({"initialize": [HELLO], "tools/call": answers})
