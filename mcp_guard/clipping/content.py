@@ -8,9 +8,10 @@ until one does not fit.
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from mcp_guard.clipping.blocks import FREE_FRAMING_BYTES, Block, FoldedText, text_block, texts_of
 from mcp_guard.clipping.kinds import cutter_for
 from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES, Cutter, Excerpt, Preview, Resume
-from mcp_guard.clipping.views import FREE_FRAMING_BYTES, Block, ResultView, text_block, texts_of
+from mcp_guard.clipping.views import ResultView
 from mcp_guard.wire.text import mark
 
 _FEW_BLOCKS = 16
@@ -34,14 +35,19 @@ class ContentCutter:
         self._view, self._keep = view, keep
         self._blocks = view.blocks
         self._texts = {index: block.text for index, block in enumerate(view.blocks) if block.text is not None}
+        self._last = max((at for at in self._texts if not isinstance(view.blocks[at], FoldedText)), default=0)
+        """The last block that could be shown."""
+        has_folds = any(isinstance(block, FoldedText) for block in view.blocks)
+        self._are_few = len(self._texts) <= _FEW_BLOCKS and not has_folds
         self._cutters: dict[int, Cutter] = {}
 
     @property
     def is_document(self) -> bool:
         """Whether the view is one text that people read from start to end, and little else."""
         large = [index for index, text in self._texts.items() if len(text) > _STATUS_LINE_BYTES]
-        few = self._keep == "auto" and len(self._texts) <= _FEW_BLOCKS
-        return few and len(large) == 1 and self._cutter(large[0]).is_document
+        return (
+            self._keep == "auto" and self._are_few and len(large) == 1 and self._cutter(large[0]).is_document
+        )
 
     def as_first_half(self, budget: int) -> CutContent:
         """An exact prefix, with the call that gets all of the rest."""
@@ -52,7 +58,7 @@ class ContentCutter:
     def cut(self, budget: int) -> CutContent:
         """`budget` is less than the view's size."""
         if self._keep == "auto" and len(self._texts) > 1:
-            if len(self._texts) <= _FEW_BLOCKS and (shared := self._shared(budget)) is not None:
+            if self._are_few and (shared := self._shared(budget)) is not None:
                 return shared
             if self._joined is not None and budget < len(self._view.text):
                 return self._as_one_text(self._joined, budget)
@@ -60,10 +66,9 @@ class ContentCutter:
 
     def _in_order(self, budget: int) -> CutContent:
         """Whole blocks until one does not fit, a preview of that one, and a short last one."""
-        texts, blocks = self._texts, self._blocks
-        last = max(texts)
+        texts, blocks, last = self._texts, self._blocks, self._last
         is_status = len(texts[last]) + blocks[last].framing <= min(_STATUS_LINE_BYTES, budget // 4)
-        status = last if is_status and len(texts) > 1 else None
+        status = last if is_status and len(texts) > 1 and last == max(texts) else None
         room = (
             budget - (len(texts[last]) if status else 0) - (len(texts) > 1) * len(mark(len(self._view.text)))
         )
@@ -79,13 +84,14 @@ class ContentCutter:
         can_cut = LEAST_PREVIEW_BYTES <= room < len(text) and not blocks[first_cut].is_link
         preview = self._cut_block(first_cut, room) if can_cut else None
         dropped = {index for index in texts if index >= first_cut + can_cut and index != status}
-        dropped_bytes = sum(len(texts[index]) for index in dropped)
+        count = sum(blocks[index].count for index in dropped)
+        dropped_bytes = sum(blocks[index].text_bytes for index in dropped)
         kept = [block for index, block in enumerate(blocks) if index not in dropped]
         if preview is not None:
             kept[first_cut] = blocks[first_cut].with_text(preview.text)
         if dropped:
             kept.insert(min(dropped), text_block(mark(dropped_bytes)))
-        left_out = f"Left out: {len(dropped)} more block{'s' * (len(dropped) > 1)}." if dropped else ""
+        left_out = f"Left out: {count} more block{'s' * (count > 1)}." if dropped else ""
 
         offset = self._offset(first_cut)
         if preview is None:
@@ -123,7 +129,9 @@ class ContentCutter:
         if not previews:
             return None
         *others, largest = previews.values()
-        maps = [f"Block {index + 1}: {cut.map}" for index, cut in sorted(previews.items()) if cut.map]
+        maps = [
+            f"Block {self._number(index)}: {cut.map}" for index, cut in sorted(previews.items()) if cut.map
+        ]
         whole = Preview(
             b"",
             sum(cut.cut_bytes for cut in previews.values()),
@@ -143,7 +151,7 @@ class ContentCutter:
         return cutter_for(self._view.text, self._keep)
 
     def _as_one_text(self, cutter: Cutter, budget: int) -> CutContent:
-        lead = f"Its {len(self._texts)} text blocks are shown as one."
+        lead = f"Its {sum(block.count for block in self._blocks)} text blocks are shown as one."
         preview = located(cutter.cut(max(LEAST_PREVIEW_BYTES, budget - len(lead) - 1)), "text")
         first = min(self._texts)
         kept = [block for block in self._blocks if block.text is None]
@@ -160,12 +168,15 @@ class ContentCutter:
             and isinstance(offset := preview.resume["offset"], int)
         ):  # reading on then leads through the later blocks too
             return replace(preview, resume={"offset": self._offset(index) + offset})
-        return located(preview, index + 1)
+        return located(preview, self._number(index))
 
     def _cutter(self, index: int) -> Cutter:
         if index not in self._cutters:
             self._cutters[index] = cutter_for(self._texts[index], self._keep)
         return self._cutters[index]
+
+    def _number(self, index: int) -> int:
+        return 1 + sum(len(block.lengths) for block in self._blocks[:index])
 
     def _offset(self, index: int) -> int:
         return sum(len(text) + 1 for other, text in self._texts.items() if other < index)

@@ -6,6 +6,7 @@ stays whole if it can, as programs read it.
 
 from dataclasses import replace
 
+from mcp_guard.clipping.blocks import text_of
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.content import located
 from mcp_guard.clipping.kinds import cutter_for
@@ -13,7 +14,7 @@ from mcp_guard.clipping.kinds.json_tree import read_structure
 from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES
 from mcp_guard.clipping.notice import BEFORE_PREVIEW, Notice, Retrieval, arguments_shrunk, size_in_words
 from mcp_guard.clipping.results import Sent, shorten_to_fit
-from mcp_guard.clipping.views import Original, Span, text_of
+from mcp_guard.clipping.views import Original, Span
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members, Raw
 from mcp_guard.wire.message import INTERNAL_ERROR

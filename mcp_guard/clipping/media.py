@@ -9,7 +9,7 @@ import io
 import math
 from typing import TYPE_CHECKING
 
-from mcp_guard.clipping.views import Block, text_block
+from mcp_guard.clipping.blocks import Block, FoldedMedia, text_block
 from mcp_guard.config.settings import ToolSettings
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import abridge
@@ -110,6 +110,8 @@ def _scale(image: "Image", kind: str, scale: float, room: float) -> tuple[bytes,
 
 
 def _left_out(block: Block, reason: str) -> Block:
+    if isinstance(block, FoldedMedia):
+        return text_block(b"[mcp-guard: %d media blocks were left out: they are too many.]" % block.number)
     facts = (codec.get(block.holder, key) for key in ("mimeType", "uri"))
     named = "".join(f"{abridge(fact, 80)}, " for fact in facts if isinstance(fact, str))
     kind = abridge(str(codec.get(block.fields, "type")), 20)

@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from mcp_guard.clipping.blocks import Block, content_bytes, text_block, texts_of
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.content import ContentCutter, CutContent, located
 from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES, Excerpt, Preview
 from mcp_guard.clipping.media import fit_media
 from mcp_guard.clipping.notice import Notice, Retrieval, arguments_shrunk, size_in_words
 from mcp_guard.clipping.structured import StructureCutter
-from mcp_guard.clipping.views import Block, Original, ResultView, content_bytes, text_block, texts_of
+from mcp_guard.clipping.views import Original, ResultView
 from mcp_guard.tools.output_schemas import NOTICE_OVERHEAD_BYTES
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Raw
@@ -54,7 +55,7 @@ class ResultOutput:
     def __init__(self, result: object, call: Call) -> None:
         """`result` is `Members`, or whatever else the server put there."""
         self._result, self._call = result, call
-        view = self._view = ResultView(result, structure_is_free=call.structure_is_for_page)
+        view = self._view = ResultView(result, cap=call.cap, structure_is_free=call.structure_is_for_page)
         self.is_changed = bool(call.argument_cuts)
         """Whether it must be written anew, even if it is not over."""
         if view.media_data and not call.is_from_program:
@@ -196,7 +197,7 @@ class ResultOutput:
 
     @cached_property
     def _structure(self) -> StructureCutter:
-        return StructureCutter(self._view, self._call.limits.keep, self._call.tool.output.required)
+        return StructureCutter(self._view, self._call.limits.keep, self._call.tool.output)
 
     @cached_property
     def _text_size(self) -> str:

@@ -1,17 +1,20 @@
 """Fit `structuredContent` into a budget, in step with `content` where it repeats a block.
 
 A copy of a text block shows the same preview, so that one map and one next call are right for both
-views. A copy of a media block's data is cut to the mark, as the block itself is whole.
+views. So does the value that a block holds as JSON, which is then analysed only once. A copy of a
+media block's data is cut to the mark, as the block itself is whole.
 """
 
-from collections.abc import Collection
+import heapq
 from dataclasses import replace
 from functools import cached_property
 
+from mcp_guard.clipping.blocks import text_of
 from mcp_guard.clipping.content import CutContent, located
 from mcp_guard.clipping.kinds.json_tree import read_structure
 from mcp_guard.clipping.kinds.preview import Cutter, Preview
-from mcp_guard.clipping.views import ResultView, text_of
+from mcp_guard.clipping.views import ResultView
+from mcp_guard.tools.output_schemas import OutputSchema
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import mark, utf8_floor
 
@@ -19,19 +22,21 @@ _STAND_IN = rb'"\u00FF"'
 """Takes a long string's place for a while. Compact JSON never has its escape."""
 _PROBE_BYTES = 64
 _LEAST_MEDIA_BYTES = 256
+_MOST_MEDIA_COPIES = 64
 _MEDIA_NOTE = "Its copy of a media block's data was cut. The block itself is whole."
 
 
 class StructureCutter:
-    def __init__(self, view: ResultView, keep: str, required: Collection[str]) -> None:
-        self._keep, self._required = keep, required
+    def __init__(self, view: ResultView, keep: str, output: OutputSchema) -> None:
+        self._keep, self._output, self._required = keep, output, output.required
         self._size = len(view.structure)
         self._structure = view.structure
-        for data in view.media_data:
+        for data in heapq.nlargest(_MOST_MEDIA_COPIES, view.media_data, key=len):
             if len(data) >= _LEAST_MEDIA_BYTES and len(self._structure) >= _LEAST_MEDIA_BYTES:
                 text = text_of(data)
                 self._structure = _replace_string(self._structure, text, codec.quote(mark(len(text))))
         self._frame: tuple[bytes, bytes] | None = None
+        self._is_text: tuple[bytes, bool] | None = None
 
     def cut(self, budget: int, content: CutContent | None) -> Preview:
         """Where it repeats the text that was cut in `content`, it may come out over the budget."""
@@ -54,6 +59,8 @@ class StructureCutter:
         if content.only_cut is None:
             return None
         text, shown = content.only_cut
+        if self._equals(text):
+            return self._as_its_text(content.preview, shown)
         if self._frame is None or self._frame[0] is not text:
             self._frame = text, _replace_string(self._structure, text, _STAND_IN)
         frame, preview = self._frame[1], content.preview
@@ -75,9 +82,29 @@ class StructureCutter:
             return None
         return replace(preview, text=frame.replace(_STAND_IN, codec.quote(shown)))
 
+    def _equals(self, text: bytes) -> bool:
+        """Whether a text is this very value as JSON, as the specification asks of servers."""
+        if self._is_text is None or self._is_text[0] is not text:
+            try:
+                is_same = text[:1] == self._structure[:1] == b"{" and codec.compact(text) == self._structure
+            except codec.UNREADABLE:
+                is_same = False
+            self._is_text = text, is_same
+        return self._is_text[1]
+
+    def _as_its_text(self, preview: Preview, shown: bytes) -> Preview | None:
+        try:
+            value = codec.compact(shown)
+        except codec.UNREADABLE:  # it was cut as plain text
+            return None
+        is_valid = not preview.is_whole and self._output.accepts(self._output.with_notice(value, b""))
+        return replace(preview, text=value) if is_valid else None
+
 
 def _replace_string(document: bytes, text: bytes, new: bytes) -> bytes:
     """Put `new` for each string value that equals `text`. With none, it gives the very same document."""
+    if len(text) > len(document):
+        return document
     # Searching for all of a huge text would cost more than the rest of the clip.
     probe = codec.quote(text[: utf8_floor(text, _PROBE_BYTES)])[:-1]
     literal = b""

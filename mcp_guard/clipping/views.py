@@ -5,20 +5,27 @@ compact JSON. Media blocks cost nothing. A result of the wrong shape is read as 
 shape escapes the cap.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import chain, islice
 from typing import NamedTuple
 
+from mcp_guard.clipping.blocks import (
+    Block,
+    FoldedMedia,
+    FoldedText,
+    as_text,
+    content_bytes,
+    read_blocks,
+    texts_of,
+)
 from mcp_guard.wire import codec
-from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Members, Raw
+from mcp_guard.wire.codec import Members, Raw
 
-FREE_FRAMING_BYTES = 512
-"""The framing of a few blocks is not counted, so that a text of just the cap's size passes."""
-
-_FRAMING_BYTES = len('{"type":"text","text":""},')
-_TEXT_TYPE = Raw(b'"text"')
+MOST_SPANS = 50_000
+"""Later blocks can be read as part of the whole text, but not by their numbers."""
 
 
 class Span(NamedTuple):
@@ -44,76 +51,24 @@ class Original:
     """The cap of the tool that gave the result, which each retrieval obeys too."""
 
 
-@dataclass(slots=True, eq=False)
-class Block:
-    fields: Members
-    text: bytes | None = None
-    """None for a block that costs nothing against the cap."""
-    resource: Members | None = None
-    is_link: bool = False
-    """A link's text is its JSON. It is kept whole or left out."""
-
-    @property
-    def holder(self) -> Members:
-        """The object that holds the block's text or data."""
-        return self.fields if self.resource is None else self.resource
-
-    @property
-    def data(self) -> Raw | None:
-        """The base64 of a media block."""
-        return None if self.text is not None else self.holder.get("data", self.holder.get("blob"))
-
-    @property
-    def framing(self) -> int:
-        """What a block with text costs beside it."""
-        if self.resource is None:
-            return 0 if self.is_link else _FRAMING_BYTES
-        return _FRAMING_BYTES + len(self.resource.get("uri", b""))
-
-    def with_text(self, text: bytes) -> "Block":
-        holder = {**self.holder, "text": Raw(codec.quote(text))}
-        return Block(holder, text) if self.resource is None else Block(self.fields, text, holder)
-
-    def to_json(self) -> object:
-        return self.fields if self.resource is None else {**self.fields, "resource": self.resource}
-
-
-def text_block(text: bytes) -> Block:
-    return Block({"type": _TEXT_TYPE}).with_text(text)
-
-
-def texts_of(blocks: Iterable[Block]) -> list[bytes]:
-    return [block.text for block in blocks if block.text is not None]
-
-
-def content_bytes(blocks: list[Block]) -> int:
-    """The size of the `content` view."""
-    framing = sum(block.framing for block in blocks if block.text is not None)
-    return sum(map(len, texts_of(blocks))) + max(0, framing - FREE_FRAMING_BYTES)
-
-
-def text_of(value: Raw) -> bytes:
-    """A string's text, or the JSON of what stands where a string belongs."""
-    return codec.unquote(value) if codec.kind(value) == STRING else codec.compact(value)
-
-
 def has_views(result: Members) -> bool:
     return "content" in result or "structuredContent" in result
 
 
 class ResultView:
-    def __init__(self, result: object, *, structure_is_free: bool = False) -> None:
+    def __init__(self, result: object, *, cap: float = math.inf, structure_is_free: bool = False) -> None:
         """`result` is `Members`, or whatever else the server put there."""
         if isinstance(result, dict) and has_views(result):
             self.fields: Members = result
-            self.blocks = _read_blocks(result.get("content"))
+            self.blocks = read_blocks(result.get("content"), cap)
         else:
             kept = ("resultType", "isError")
             self.fields = (
                 {key: result[key] for key in kept if key in result} if isinstance(result, dict) else {}
             )
-            self.blocks = [_as_text(codec.raw(result))]
-        self.media_data = [data for block in self.blocks if (data := block.data) is not None]
+            self.blocks = [as_text(result if isinstance(result, Raw) else codec.raw(result))]
+        single = (block for block in self.blocks if not isinstance(block, FoldedMedia))
+        self.media_data = [data for block in single if (data := block.data) is not None]
         """As the server sent it."""
         self.text_bytes = content_bytes(self.blocks)
         structure = None if structure_is_free else self.fields.get("structuredContent")
@@ -137,53 +92,21 @@ class ResultView:
         self.blocks, self.text_bytes = blocks, content_bytes(blocks)
 
     def to_json(self) -> dict[str, object]:
+        if any(isinstance(block, FoldedText) for block in self.blocks):  # it goes whole to a program
+            return {**self.fields}
         return {**self.fields, "content": [block.to_json() for block in self.blocks]}
 
     def original(self, cap: int) -> Original:
-        numbers = (number for number, block in enumerate(self.blocks, 1) if block.text is not None)
-        starts = list(accumulate((len(text) + 1 for text in texts_of(self.blocks)), initial=0))
-        spans = map(Span._make, zip(numbers, starts, (start - 1 for start in starts[1:]), strict=False))
-        return Original(self.text, tuple(spans), self.structure or None, self.reads_as_text(cap), cap)
+        spans = tuple(islice(self._spans(), MOST_SPANS))
+        return Original(self.text, spans, self.structure or None, self.reads_as_text(cap), cap)
+
+    def _spans(self) -> Iterator[Span]:
+        start = 0
+        for number, length in enumerate(chain.from_iterable(block.lengths for block in self.blocks), 1):
+            if length >= 0:
+                yield Span(number, start, start + length)
+                start += length + 1
 
     def reads_as_text(self, cap: int) -> bool:
         """Whether a retrieval that names no part reads the text, and not the structure."""
         return self.text_bytes > cap or len(self.structure) <= cap
-
-
-def _read_blocks(content: Raw | None) -> list[Block]:
-    if content is None or content == Raw(b"null"):
-        return []
-    if codec.kind(content) != ARRAY:
-        return [_as_text(content)]
-    try:
-        return [_read_block(fields) for fields in codec.objects(content)]
-    except codec.UNREADABLE:
-        items = codec.items(content)
-        return [
-            _read_block(codec.members(item)) if codec.kind(item) == OBJECT else _as_text(item)
-            for item in items
-        ]
-
-
-def _read_block(fields: Members) -> Block:
-    block_type = "text" if fields.get("type") == _TEXT_TYPE else codec.get(fields, "type")
-    if block_type == "text" and "text" in fields:
-        return Block(fields, text_of(fields["text"]))
-    if block_type == "resource_link":
-        return Block(fields, codec.compact(codec.dumps(fields)), is_link=True)
-    if block_type == "resource":
-        resource = codec.get_members(fields, "resource")
-        if "blob" in resource and bytes(resource.get("text", b"null"))[:4] in (b"null", b'""'):
-            return Block(fields, None, resource)
-        if "text" in resource:
-            return Block(fields, text_of(resource["text"]), resource)
-    elif isinstance(block_type, str) and block_type != "text":
-        return Block(fields)
-    return _as_text(codec.raw(fields))
-
-
-def _as_text(value: Raw) -> Block:
-    text = text_of(value)
-    return (
-        Block({"type": _TEXT_TYPE, "text": value}, text) if codec.kind(value) == STRING else text_block(text)
-    )

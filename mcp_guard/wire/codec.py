@@ -1,12 +1,16 @@
 """The JSON codec. Nothing outside `wire` imports a JSON library for messages.
 
 A `Raw` is a slice of a document that was checked but not decoded. Working on slices keeps every
-number exact, and costs nothing for the parts that nobody looks at.
+number exact, and costs nothing for the parts that nobody looks at. Decoded values can take forty
+times the size of their text, so what is large is decoded a piece at a time, or only up to a limit.
 """
 
+import codecs
 import io
 import re
-from contextlib import suppress
+from abc import ABC
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 from typing import Any
 
 import msgspec
@@ -28,7 +32,7 @@ OBJECT, ARRAY, STRING = b'{["'
 members = msgspec.json.Decoder(Members).decode
 items = msgspec.json.Decoder(list[Raw]).decode
 objects = msgspec.json.Decoder(list[Members]).decode
-envelope = msgspec.json.Decoder(dict[str, Members | list[Raw] | str | int | float | bool | None]).decode
+checked = msgspec.json.Decoder(Raw).decode
 dumps = msgspec.json.Encoder().encode
 
 loads = msgspec.json.Decoder().decode
@@ -37,18 +41,66 @@ loads = msgspec.json.Decoder().decode
 loads_exact = msgspec.json.Decoder(float_hook=Raw).decode
 """Decimals stay `Raw`: for a value that will be written again."""
 
-_CHUNK_BYTES = 1 << 18
-# Between two characters: at an escape that is not half of a pair, or well clear of any escape.
-_CHARACTER_START = re.compile(rb"(?<!\\)\\(?!u[dD][c-fC-F])|(?<=[^\\]{6})[^\x80-\xbf]")
+MOST_KEYS = 50_000
+"""In the objects that the protocol itself defines. Arguments and structured content have no such limit."""
+
+_SHORT_BYTES = 1 << 10
+_PIECE_BYTES = 1 << 18
+# Between two characters: at an escape that is not the second of a pair, or well clear of any escape.
+_CHARACTER_START = re.compile(
+    rb"(?<!\\)\\(?!(?<=\\u[dD][89abAB]..\\)u[dD][c-fC-F])|(?<=[^\\]{6})[^\x80-\xbf]"
+)
 _NEEDLESS_ESCAPE = re.compile(rb"\\[u/]")
-_RUN_BYTES = 1 << 16
-_NOT_SPACE = re.compile(rb"\S")
-_COMMA = re.compile(rb",")
-_BETWEEN_ITEMS = {
-    b"{": re.compile(rb",(?<=\},)(?=\s*\{)"),
-    b"[": re.compile(rb",(?<=\],)(?=\s*\[)"),
-    b'"': re.compile(rb',(?<=",)(?=\s*")'),
-}
+
+
+class TooManyKeys(ValueError):
+    pass
+
+
+class CountedKey(ABC):  # noqa: B024 - only a type for `decode_bounded`
+    """A str. As it is no type of msgspec's own, each one goes through our hook."""
+
+
+CountedKey.register(str)
+
+_Scalar = str | int | float | bool | None
+_ENVELOPE = dict[CountedKey, dict[CountedKey, Raw] | _Scalar]
+_small_envelope = msgspec.json.Decoder(dict[str, Members | _Scalar]).decode
+
+
+def decode_bounded(document: Json, shape: Any) -> Any:
+    """Decode, but raise TooManyKeys once more than MOST_KEYS of the `CountedKey`s in `shape` have come."""
+    seen = count(1)
+
+    def hook(_: type, key: str) -> str:
+        if next(seen) > MOST_KEYS:
+            raise OverflowError  # msgspec would take a ValueError for a wrong type
+        return key
+
+    try:
+        return msgspec.json.decode(document, type=shape, dec_hook=hook)
+    except OverflowError:
+        raise TooManyKeys from None
+
+
+def bounded_members(value: Json) -> Members:
+    """As `members`, but raises TooManyKeys."""
+    return members(value) if len(value) < MOST_KEYS else decode_bounded(value, dict[CountedKey, Raw])
+
+
+def envelope(document: bytes) -> dict[str, Any]:
+    """An object, in which each object is `Members` and each list stays `Raw`. Raises TooManyKeys."""
+    try:
+        return _small_envelope(document) if len(document) < MOST_KEYS else decode_bounded(document, _ENVELOPE)
+    except msgspec.ValidationError:  # it holds a list
+        return {
+            key: item
+            if kind(item) == ARRAY
+            else bounded_members(item)
+            if kind(item) == OBJECT
+            else loads(item)
+            for key, item in bounded_members(document).items()
+        }
 
 
 def kind(value: Json) -> int:
@@ -66,50 +118,12 @@ def get(parent: Members, key: str) -> Any:
 
 
 def get_members(parent: Members, key: str) -> Members:
-    """The members of one member, or none if it is not an object."""
+    """The members of one member, or none if it is not an object of at most MOST_KEYS."""
     value = parent.get(key)
-    return members(value) if value is not None and kind(value) == OBJECT else {}
-
-
-def leading_items(array: Json, most_bytes: int) -> tuple[list[Raw], int]:
-    """An array's first items, minified and more than `most_bytes` of them, and the count of all.
-
-    The rest are only counted, a run at a time, as a `Raw` can be thirty times a tiny item's size.
-    """
-    inside = memoryview(array)[1:-1]
-    opening = _NOT_SPACE.search(inside)
-    between = _BETWEEN_ITEMS.get(opening[0] if opening else b"", _COMMA)
-    leading: list[Raw] = []
-    total = start = 0
-    in_runs = True
-    while start <= len(inside):
-        window = (inside, start + _RUN_BYTES, start + 2 * _RUN_BYTES)
-        comma = (between.search(*window) or _COMMA.search(*window)) if in_runs else None
-        end = comma.start() if comma else len(inside)
-        run = b"".join((b"[", inside[start:end], b"]" if comma else memoryview(array)[-1:]))
-        try:
-            if most_bytes >= 0:
-                run = minify(run)
-                leading += items(run)
-                most_bytes -= len(run) - 1
-                count = len(leading) - total
-            else:
-                count = _count_items(run)
-        except msgspec.DecodeError:
-            if comma is None:
-                raise
-            in_runs = False  # that comma was inside an item
-            continue
-        if not count and (start or comma):
-            raise msgspec.DecodeError("a comma with no item beside it")
-        total, start = total + count, end + 1
-    return leading, total
-
-
-def _count_items(array: bytes) -> int:
-    if b'"' in array or b"{" in array or array.rfind(b"[") > 0:
-        return len(items(array))
-    return 0 if (numbers := minify(array)) == b"[]" else numbers.count(b",") + 1
+    try:
+        return bounded_members(value) if value is not None and kind(value) == OBJECT else {}
+    except TooManyKeys:
+        return {}
 
 
 def raw(value: object) -> Raw:
@@ -125,28 +139,61 @@ def compact(value: Json) -> bytes:
     """The form in which a client shows a value: minified, with no escape that it can do without."""
     minified = minify(value)
     if b"\\" in minified and _NEEDLESS_ESCAPE.search(minified):
-        with suppress(msgspec.ValidationError):  # an integer of thousands of digits
-            return dumps(loads_exact(minified))
+        return join(map(_without_needless_escapes, pieces(minified)))
     return minified
+
+
+def _without_needless_escapes(piece: bytes) -> bytes:
+    """Read all that lies between the piece's quotes as strings, and write them anew. No number is decoded."""
+    if b"\\" not in piece or not _NEEDLESS_ESCAPE.search(piece):
+        return piece
+    strings = piece.replace(rb"\\", rb"\u005c").replace(rb"\"", rb"\u0022").replace(b'"', b'","')
+    return dumps(loads(b'["%b"]' % strings))[2:-2].replace(b'","', b'"')
 
 
 def quote(text: bytes) -> bytes:
     """UTF-8 text as a JSON string."""
-    return orjson.dumps(text.decode())
+    if len(text) < _SHORT_BYTES:
+        return dumps(text.decode())  # what orjson gives takes kilobytes, however short it is
+    if len(text) <= _PIECE_BYTES:
+        return orjson.dumps(text.decode())
+    starts = range(0, len(text), _PIECE_BYTES)
+    strings = codecs.iterdecode((text[start : start + _PIECE_BYTES] for start in starts), "utf-8")
+    return join(chain([b'"'], (orjson.dumps(string)[1:-1] for string in strings), [b'"']))
 
 
 def unquote(string: Json) -> bytes:
-    """A JSON string as UTF-8 text. Done in chunks, as a `str` can take four bytes a character."""
-    if len(string) <= _CHUNK_BYTES:
+    """A JSON string as UTF-8 text. Done in pieces, as a `str` can take four bytes a character."""
+    if len(string) <= _PIECE_BYTES:
         whole: str = loads(string)
         return whole.encode()
     inside = memoryview(string)[1:-1]
-    text = io.BytesIO(bytes(len(inside)))  # sized once: the text is never longer than its JSON
+    texts = (loads(b"".join((b'"', inside[start:end], b'"'))).encode() for start, end in _bounds(inside))
+    return join(texts, likely_bytes=len(inside))
+
+
+def pieces(document: bytes) -> Iterator[bytes]:
+    """JSON text in pieces of bounded size. None ends inside a character, an escape or a surrogate pair."""
+    return (document[start:end] for start, end in _bounds(memoryview(document)))
+
+
+def _bounds(text: memoryview) -> Iterator[tuple[int, int]]:
     start = 0
-    while start < len(inside):
-        boundary = _CHARACTER_START.search(inside, start + _CHUNK_BYTES)
-        end = boundary.start() if boundary else len(inside)
-        text.write(loads(b"".join((b'"', inside[start:end], b'"'))).encode())
+    while start < len(text):
+        end = start + _PIECE_BYTES
+        if bytes(text[end - 1 : end + 1]) == rb"\\":  # the pairs can be told only by counting
+            piece = bytes(text[start:end])
+            end += (len(piece) - len(piece.rstrip(b"\\"))) % 2
+        else:
+            boundary = _CHARACTER_START.search(text, end)
+            end = boundary.start() if boundary else len(text)
+        yield start, end
         start = end
-    text.truncate()
-    return text.getvalue()
+
+
+def join(parts: Iterable[bytes], likely_bytes: int = 0) -> bytes:
+    """As `b"".join`, which would hold all of the parts beside the whole."""
+    whole = io.BytesIO(bytes(likely_bytes))
+    whole.writelines(parts)
+    whole.truncate()
+    return whole.getvalue()

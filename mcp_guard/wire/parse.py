@@ -7,14 +7,15 @@ which waits for it can still be answered.
 import codecs
 import re
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
-from mcp_guard.wire import codec
+from mcp_guard.wire import codec, lists
 from mcp_guard.wire.mend import is_utf8, mend
 from mcp_guard.wire.message import INVALID_REQUEST, PARSE_ERROR, Batch, Failure, Message, Received, as_id
 
 EDGE_BYTES = 1024
 """How much of each end of an unreadable frame is searched for its id."""
+MOST_BATCHED = 10_000
 
 _SCALAR = rb'(?:"(?:[^"\\]|\\.)*+"|[-+.\w]++)'
 _MEMBER = rb'\s*"\w+"\s*:\s*' + _SCALAR + rb"\s*"
@@ -22,6 +23,7 @@ _FIRST_MEMBERS = re.compile(rb"\s*\{((?:" + _MEMBER + rb',)*)\s*(?:"(\w+)")?')
 _LAST_MEMBERS = re.compile(rb"((?:," + _MEMBER + rb")+)\}\s*\Z")
 _ANSWER_START = re.compile(rb'\{ ?"(?:jsonrpc|result|error|id)" ?:')
 _MOST_ANSWER_STARTS = 3
+_FEW_BATCHED = 64
 _BATCH = re.compile(rb"\s*\[")
 _BATCH_OF_OBJECTS = re.compile(rb'\s*\[\s*\{\s*"')
 
@@ -57,18 +59,29 @@ def oversized(head: bytes, tail: bytes, limit: int) -> Failure:
 def _read(frame: bytes, readable: bytes) -> Received:
     if not _BATCH.match(readable):
         return _message(frame, readable, mended=readable is not frame)
-    parts = [bytes(item) for item in codec.items(readable)]
+    items = chain.from_iterable(map(codec.items, lists.runs(codec.checked(readable))))
+    parts = list(map(bytes, islice(items, MOST_BATCHED + 1)))
     if not parts:
         return Failure("it is an empty batch", code=INVALID_REQUEST)
-    mended = readable is not frame
-    return Batch(frame, tuple(_message(part, part, mended=mended and part not in frame) for part in parts))
+    if len(parts) > MOST_BATCHED:
+        return _past_a_limit(f"it is a batch of more than {MOST_BATCHED} messages", frame)
+
+    def is_mended(part: bytes) -> bool:  # a search of the frame for each of many would take too long
+        return readable is not frame and (len(parts) > _FEW_BATCHED or part not in frame)
+
+    return Batch(frame, tuple(_message(part, part, mended=is_mended(part)) for part in parts))
 
 
 def _message(frame: bytes, readable: bytes, *, mended: bool) -> Message | Failure:
     if not readable.startswith(b"{") and not readable.lstrip().startswith(b"{"):
-        codec.minify(readable)  # tells JSON of the wrong kind from text that is not JSON
+        codec.checked(readable)  # tells JSON of the wrong kind from text that is not JSON
         return Failure("it is not a JSON object", code=INVALID_REQUEST)
-    fields = codec.envelope(readable)
+    try:
+        fields = codec.envelope(readable)
+        if len(readable) > codec.MOST_KEYS:
+            _check_meta(fields)
+    except codec.TooManyKeys:
+        return _past_a_limit(f"its outer objects have more than {codec.MOST_KEYS} keys", frame)
     request_id = as_id(fields.get("id"))
     versioned = fields.get("jsonrpc") == "2.0"
     if "method" in fields:
@@ -85,6 +98,17 @@ def _message(frame: bytes, readable: bytes, *, mended: bool) -> Message | Failur
     is_request = "method" in fields
     known_id = request_id if versioned or is_request else None
     return Failure("it is not a JSON-RPC 2.0 message", known_id, is_request, INVALID_REQUEST)
+
+
+def _check_meta(fields: dict[str, object]) -> None:
+    """Raise TooManyKeys now, as `Message.meta` would find such a `_meta` empty."""
+    for body in fields.values():
+        if isinstance(body, dict) and "_meta" in body and codec.kind(body["_meta"]) == codec.OBJECT:
+            codec.bounded_members(body["_meta"])
+
+
+def _past_a_limit(reason: str, frame: bytes) -> Failure:
+    return _failure(reason, INVALID_REQUEST, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
 
 
 def _failure(reason: str, code: int, head: bytes, tail: bytes) -> Failure:

@@ -3,7 +3,7 @@ import pytest
 from mcp_guard.wire import codec
 from mcp_guard.wire.framing import LineReader, one_line
 from mcp_guard.wire.message import INVALID_REQUEST, PARSE_ERROR, Batch, Failure, Message
-from mcp_guard.wire.parse import parse
+from mcp_guard.wire.parse import MOST_BATCHED, parse
 
 
 def answer(result):
@@ -77,6 +77,23 @@ def test_each_element_of_a_batch_stands_or_fails_alone():
 def test_only_the_element_that_needed_it_counts_as_mended():
     batch = parse(b"[%b,%b]" % (answer(b"1"), answer(rb'"\ud83d"')))
     assert [element.mended for element in batch.elements] == [False, True]
+
+
+def test_a_batch_may_be_as_long_as_the_limit():
+    def batch(count):
+        return parse(b" [%b]\r" % b", ".join([answer(b"[{},{}]")] * count))
+
+    assert len(batch(MOST_BATCHED).elements) == MOST_BATCHED
+    refused = batch(MOST_BATCHED + 1)
+    assert (refused.reason, refused.is_batch) == ("it is a batch of more than 10000 messages", True)
+
+
+@pytest.mark.parametrize("result", [b"%b", b'{"_meta":%b}', b'[],"more":%b'])
+def test_an_outer_object_with_too_many_keys_fails_its_request(result):
+    wide = b"{%b}" % b",".join(b'"%d":0' % key for key in range(codec.MOST_KEYS + 1))
+    failure = parse(answer(result % wide))
+    assert (failure.id, failure.reason) == (1, "its outer objects have more than 50000 keys")
+    assert isinstance(parse(answer(b'{"structuredContent":%b}' % wide)), Message)
 
 
 @pytest.mark.parametrize("step", [1, 7, 10_000])
