@@ -19,7 +19,7 @@ from mcp_guard.arguments.writeback import could_write_back
 from mcp_guard.clipping.call import Call
 from mcp_guard.guard.actions import CheckArguments, CheckWriteBack, Log, ToUpstream
 from mcp_guard.guard.connection import UpstreamConnection
-from mcp_guard.guard.requests import Request, Requests, Stage
+from mcp_guard.guard.requests import Request, Requests
 from mcp_guard.rpc.outgoing import Pager
 from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.tools.catalog import Catalog, Tool
@@ -96,9 +96,7 @@ class CallGate:
             answer = own_result(message, refusal.result())
         else:
             answer = error_response(message.id, INVALID_PARAMS, refusal.text)
-        self._requests.log(call, f"refused: {refusal.cause}")
-        self._requests.answer(request, answer)
-        self._requests.report(request, "refused")
+        self._requests.refuse(request, call, refusal.cause, answer)
 
     def drop(self, request: Request) -> None:
         """Forget a call that was closed while it waited, and let those behind it go on."""
@@ -124,6 +122,7 @@ class CallGate:
         self._held_writes.discard(request)
 
     def _go_on(self, held: _Held, step: Callable[[_Held], None]) -> None:
+        """Take a call's next step, and then release all whose turn has come."""
         self._attempt(held, step)
         self._advance()
 
@@ -173,8 +172,9 @@ class CallGate:
 
     def _advance(self) -> None:
         """Release calls from the head of the line, up to the first that still waits."""
-        while (first := next(iter(self.held.values()), None)) and first.is_ready:
-            if first.request.write_back == "asked":
+        while self.held:
+            first = next(iter(self.held.values()))
+            if not first.is_ready or first.request.write_back == "asked":
                 return
             self._attempt(first, self._let_go)
 
@@ -203,7 +203,7 @@ class CallGate:
                 self._requests.log(call, f"shrank arguments: {sizes}")
             request.repaired, call.argument_cuts = verdict.repaired, verdict.cuts
             message = message.with_params(arguments=Raw(verdict.arguments))
-        request.stage = Stage.SENT
+        request.stage = "sent"
         self._out.append(ToUpstream(message))
         return True
 

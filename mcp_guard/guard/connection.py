@@ -1,12 +1,12 @@
 """The state of the connection to the upstream, and what it takes to bring back a lost one.
 
-    DOWN -> CONNECTING -> (RESUMING, while a handshake is replayed) -> UP -> DOWN
+    down -> connecting -> (resuming, while a handshake is replayed) -> up -> down
 
 Only a request starts an upstream again, and each start that serves nothing doubles the pause.
 """
 
 from collections.abc import Callable
-from enum import Enum, auto
+from typing import Literal
 
 from mcp_guard.guard.actions import Action, Disconnect, Reconnect, ToUpstream
 from mcp_guard.rpc.outgoing import Requester
@@ -16,16 +16,9 @@ from mcp_guard.wire.message import Message
 HANDSHAKE_SECONDS = 60.0
 
 
-class State(Enum):
-    DOWN = auto()
-    CONNECTING = auto()
-    RESUMING = auto()
-    UP = auto()
-
-
 class UpstreamConnection:
     def __init__(self, out: list[Action], deadlines: Deadlines, on_up: Callable[[], None]) -> None:
-        self.state = State.CONNECTING
+        self.state: Literal["down", "connecting", "resuming", "up"] = "connecting"
         self.has_served = False
         """Whether this upstream has answered a request of the client."""
         self.state_lost = False
@@ -40,11 +33,11 @@ class UpstreamConnection:
 
     def need(self, request: Message) -> None:
         """Start the upstream again, if it is down, for a request that waits for it."""
-        if self.state is State.DOWN:
+        if self.state == "down":
             if request.method == "initialize":  # the client starts afresh
                 self.handshake, self.initialized, self.state_lost = None, None, False
                 self._settings.clear()
-            self.state = State.CONNECTING
+            self.state = "connecting"
             self._out.append(Reconnect(self._backoff.remaining))
 
     def remember(self, accepted: Message) -> None:
@@ -63,7 +56,7 @@ class UpstreamConnection:
         if self.handshake is None:
             self._come_up()
             return
-        self.state = State.RESUMING
+        self.state = "resuming"
         self.own.ask("initialize", self.handshake.params, self._resume)
         self._deadlines.set(self._time_out, HANDSHAKE_SECONDS)
 
@@ -73,7 +66,7 @@ class UpstreamConnection:
             self._backoff.reset()
         else:
             self._backoff.fail()
-        self.state, self.has_served = State.DOWN, False
+        self.state, self.has_served = "down", False
         self.own.waiting.clear()
         self._deadlines.cancel(self._time_out)
 
@@ -92,5 +85,5 @@ class UpstreamConnection:
         self._come_up()
 
     def _come_up(self) -> None:
-        self.state = State.UP
+        self.state = "up"
         self._on_up()

@@ -18,8 +18,8 @@ from mcp_guard.config.model import Server
 from mcp_guard.guard import actions
 from mcp_guard.guard.actions import Action, Log, ToUpstream
 from mcp_guard.guard.calls import CallGate
-from mcp_guard.guard.connection import State, UpstreamConnection
-from mcp_guard.guard.requests import Request, Requests, Stage, client_name, to_remember
+from mcp_guard.guard.connection import UpstreamConnection
+from mcp_guard.guard.requests import Request, Requests, client_name, to_remember
 from mcp_guard.guard.results import ResultGate
 from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import BatchAnswers, ToClient
@@ -61,23 +61,24 @@ class Guard:
         """What waits for the upstream to be up."""
         self._cancelled: dict[RequestId | None, Call] = {}
         self._unsent: tuple[Batch, BatchAnswers, list[Action]] | None = None
+        """A batch whose writes are being checked, and what is to go up after that."""
 
     @property
     def idle(self) -> bool:
         """Whether nothing is left to wait for. A subscription never ends by itself."""
         methods = {request.message.method for request in self._requests.open.values()}
-        return self._connection.state is not State.CONNECTING and methods <= {ids.LISTEN}
+        return self._connection.state != "connecting" and methods <= {ids.LISTEN}
 
     def from_client(self, received: Received) -> list[Action]:
-        if (self._queue or self._calls.held) and self._connection.state is not State.DOWN:
+        if (self._queue or self._calls.held) and self._connection.state != "down":
             self.backlog_bytes += 0 if isinstance(received, Failure) else len(received.raw)
-        if isinstance(received, Batch):
-            with self._requests.batch() as answers:
-                for element in received.elements:
-                    self._receive(element)
-            self._unsent = self._unsent or (received, answers, [])
-        else:
+        if not isinstance(received, Batch):
             self._receive(received)
+            return self._take()
+        with self._requests.batch() as answers:
+            for element in received.elements:
+                self._receive(element)
+        self._unsent = self._unsent or (received, answers, [])
         return self._take()
 
     def from_upstream(self, received: Received) -> list[Action]:
@@ -120,14 +121,14 @@ class Guard:
         self._queue, self._unsent, self.backlog_bytes = [], None, 0
         state_lost = self._connection.state_lost
         for request in list(self._requests.open.values()):
-            if request.stage in (Stage.CAPPING, Stage.RETRIEVING):
+            if request.stage in ("capping", "retrieving"):
                 continue
-            was_sent = request.stage is Stage.SENT and request.message.id not in unrun
+            was_sent = request.stage == "sent" and request.message.id not in unrun
             if was_sent and request.message.method == ids.LISTEN:
-                request.stage = Stage.QUEUED
+                request.stage = "queued"
                 self._queue.append(request)
             elif unrun and not was_sent and not request.retried:
-                request.stage, request.retried = Stage.QUEUED, True
+                request.stage, request.retried = "queued", True
                 self._dispatch(request)
             elif request.is_tool_call:
                 text = errors.unanswered(reason, may_have_run=was_sent, state_lost=state_lost)
@@ -141,7 +142,7 @@ class Guard:
         """Answer all that is open. Nothing more will come, not even the outcome of a job."""
         todo = self.lost(errors.SHUTTING_DOWN)
         for request in list(self._requests.open.values()):
-            was_sent = request.is_tool_call and request.stage is Stage.CAPPING
+            was_sent = request.is_tool_call and request.stage == "capping"
             self._requests.fail(request, errors.unanswered(errors.SHUTTING_DOWN, may_have_run=was_sent))
         return todo + self._take()
 
@@ -176,21 +177,16 @@ class Guard:
         call = request.call = Call(tool, limits, (), message, self._connection.handshake)
         if name == self._retrieval_name:
             if (error := errors.unsupported_revision(message)) is not None:
-                self._turn_away(request, call, "its protocol version is not supported", error)
+                self._requests.refuse(request, call, "its protocol version is not supported", error)
             else:
-                request.stage = Stage.RETRIEVING
+                request.stage = "retrieving"
                 self._out.append(actions.Retrieve(request, call, is_nested=bool(tool.definition)))
         elif limits.hidden:
-            self._turn_away(request, call, "it is hidden", errors.unknown_tool(message.id, name))
+            self._requests.refuse(request, call, "it is hidden", errors.unknown_tool(message.id, name))
         elif message.mended:
             self._calls.refuse(request, call, refusals.MALFORMED)
         else:
             self._dispatch(request)
-
-    def _turn_away(self, request: Request, call: Call, cause: str, error: Message) -> None:
-        self._requests.log(call, f"refused: {cause}")
-        self._requests.report(request, "refused")
-        self._requests.answer(request, error)
 
     def _suggest_preset(self, first: Message) -> None:
         name = client_name(replace(self._unknown, request=first, handshake=first))
@@ -201,13 +197,13 @@ class Guard:
 
     def _dispatch(self, request: Request) -> None:
         """Send a request on, a tool call through the gate. Without an upstream, it waits for one."""
-        if self._connection.state is not State.UP:
+        if self._connection.state != "up":
             self._queue.append(request)
             self._connection.need(request.message)
         elif request.call is not None and request.is_tool_call:
             self._calls.admit(request, request.call)
         else:
-            request.stage = Stage.SENT
+            request.stage = "sent"
             self._out.append(ToUpstream(request.message))
 
     def _flush(self) -> None:
@@ -221,7 +217,7 @@ class Guard:
 
     def _retrieved(self, request: Request, result: dict[str, object] | None) -> None:
         if result is None:
-            request.stage = Stage.QUEUED
+            request.stage = "queued"
             self._dispatch(request)
             return
         answer = own_result(request.message, result)
@@ -238,16 +234,16 @@ class Guard:
         elif (request := self._requests.open.get(ids.cancelled_id(message))) is not None:
             self._requests.report(request, "cancelled")
             self._requests.answer(request, None)
-            if request.stage is not Stage.SENT:
+            if request.stage != "sent":
                 self._calls.drop(request)
                 return
             if request.call is not None:
                 if len(self._cancelled) >= REMEMBERED_CANCELLATIONS:
                     del self._cancelled[next(iter(self._cancelled))]
                 self._cancelled[request.message.id] = to_remember(request.call)
-        if self._connection.state is State.UP:
+        if self._connection.state == "up":
             self._out.append(ToUpstream(message))
-        elif self._connection.state is not State.DOWN:
+        elif self._connection.state != "down":
             self._queue.append(message)
 
     def _take(self) -> list[Action]:

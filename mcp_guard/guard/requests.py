@@ -1,7 +1,6 @@
 """A client's request from its arrival to its one answer, and what is logged and recorded of it."""
 
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from typing import Literal
 
 from mcp_guard.clients.tool_names import fingerprint
@@ -22,19 +21,11 @@ REMEMBERED_BYTES = 8192
 """Of the arguments of a call that is remembered after its answer, and as much again of its `_meta`."""
 
 
-class Stage(Enum):
-    QUEUED = auto()
-    """The upstream has not seen it."""
-    SENT = auto()
-    CAPPING = auto()
-    """The upstream has answered it, and no longer matters."""
-    RETRIEVING = auto()
-
-
 @dataclass(slots=True, eq=False)
 class Request(OpenRequest):
     started: float
-    stage: Stage = Stage.QUEUED
+    stage: Literal["queued", "sent", "capping", "retrieving"] = "queued"
+    """The upstream has not seen a queued one, and no longer matters to one in the last two stages."""
     call: Call | None = None
     """Set if the answer may hold tool output."""
     write_back: Literal["unasked", "asked", "answered"] = "unasked"
@@ -64,12 +55,17 @@ class Requests(OpenRequests[Request]):
             self.answer(request, error_response(request.message.id, INTERNAL_ERROR, text))
             self.report(request, "failed")
 
+    def refuse(self, request: Request, call: Call, cause: str, answer: Message) -> None:
+        self.log(call, f"refused: {cause}")
+        self.answer(request, answer)
+        self.report(request, "refused")
+
     def give_up(self, request: Request | None, error: Exception) -> None:
         """Answer a request on which the guard itself failed, and let nothing of it through."""
         self.out.append(Log(errors.describe(error), repetitive=True))
         if request is not None:
             reason = errors.EXHAUSTED if isinstance(error, MemoryError) else errors.OWN_FAULT
-            was_sent = request.is_tool_call and request.stage in (Stage.SENT, Stage.CAPPING)
+            was_sent = request.is_tool_call and request.stage in ("sent", "capping")
             self.fail(request, errors.unanswered(reason, may_have_run=was_sent))
 
     def log(self, call: Call, event: str) -> None:
@@ -79,7 +75,7 @@ class Requests(OpenRequests[Request]):
         """Record the end of a tool call, if calls are recorded."""
         if not self.recording or not request.is_tool_call or (call := request.call) is None:
             return
-        retrieval = request.stage is Stage.RETRIEVING
+        retrieval = request.stage == "retrieving"
         if retrieval:
             holder = codec.get_members(request.message.params, "arguments")
         else:

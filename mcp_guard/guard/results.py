@@ -12,8 +12,8 @@ from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.outputs import OUTPUT_METHODS, Capped, surely_fits, task_id
 from mcp_guard.clipping.views import has_views
 from mcp_guard.guard.actions import Cap, Disconnect, Log, ToUpstream
-from mcp_guard.guard.connection import State, UpstreamConnection
-from mcp_guard.guard.requests import Request, Requests, Stage, to_remember
+from mcp_guard.guard.connection import UpstreamConnection
+from mcp_guard.guard.requests import Request, Requests, to_remember
 from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.timing import Deadlines
@@ -52,7 +52,7 @@ class ResultGate:
 
     def receive(self, message: Message | Failure, batch: Batch | None = None) -> None:
         request = None if message.is_request else self._requests.open.get(message.id)
-        if request is not None and request.stage is not Stage.SENT:
+        if request is not None and request.stage != "sent":
             request = None
         try:
             if isinstance(message, Failure):
@@ -129,7 +129,7 @@ class ResultGate:
     def _failure(self, failure: Failure, request: Request | None) -> None:
         """Answer whatever waited for a message that was unreadable or never came."""
         own, answer = self._connection.own, failure.ends_in
-        if self._connection.state is State.RESUMING and not failure.is_request and failure.id in own.waiting:
+        if self._connection.state == "resuming" and not failure.is_request and failure.id in own.waiting:
             self._out.append(Disconnect(failure.reason))
             return
         if own.take(failure):
@@ -141,9 +141,7 @@ class ResultGate:
             self._doubtful[answer.id] = answer
         waiting = [] if request is None else [request]
         if failure.is_batch:
-            waiting = [
-                each for each in self._requests.open.values() if each.batch and each.stage is Stage.SENT
-            ]
+            waiting = [each for each in self._requests.open.values() if each.batch and each.stage == "sent"]
         for each in waiting:
             may_have_run = each.is_tool_call and failure.may_have_run
             self._requests.fail(each, errors.unanswered(failure.reason, may_have_run=may_have_run))
@@ -159,19 +157,22 @@ class ResultGate:
 
     def _output(self, message: Message, method: str, request: Request | None) -> None:
         """Hold to the cap a message that may have tool output in it."""
-        task = self._task_of(message, request)
-        call = task.call if task else (request and request.call) or self._unknown
-        if request is not None and request.is_tool_call and (created := task_id(message)) is not None:
-            kept, size = to_remember(call), len(call.arguments or b"")
-            self._remember(created, kept).unreported = replace(
-                request, message=kept.request or request.message, call=kept, argument_bytes=size
-            )
+        if request is not None and request.call is not None and method == "tools/call":
+            call, clip_id, result = request.call, None, message.result
+            if ("task" in result or "taskId" in result) and (created := task_id(message)) is not None:
+                kept, size = to_remember(call), len(call.arguments or b"")
+                unreported = replace(request, message=kept.request or message, call=kept, argument_bytes=size)
+                self._remember(created, kept).unreported = unreported
+        elif task := self._task_of(message, request):
+            call, clip_id = task.call, task.clip_id
+        else:
+            call, clip_id = self._unknown, None
         if surely_fits(message, call) and not self._requests.recording:
             self._send(message, request)
             return
         if request is not None:
-            request.stage = Stage.CAPPING
-        self._out.append(Cap(message, method, call, request, task.clip_id if task else None))
+            request.stage = "capping"
+        self._out.append(Cap(message, method, call, request, clip_id))
 
     def _send(self, message: Message, request: Request | None) -> None:
         if request is None:

@@ -4,21 +4,16 @@ A request of the client keeps its id on the way to the server, so that the answe
 bytes that came. Whatever the server does, no more than a fixed amount is kept for it.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
 from mcp_guard.hub.requests import RoutedRequest
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.outgoing import OnAnswer, Requester
+from mcp_guard.rpc.timing import Backoff, Clock, Deadlines
 from mcp_guard.wire import codec, ids
 from mcp_guard.wire.codec import Members, Raw
-from mcp_guard.wire.message import (
-    INTERNAL_ERROR,
-    Failure,
-    Message,
-    RequestId,
-    notification,
-)
+from mcp_guard.wire.message import INTERNAL_ERROR, Failure, Message, RequestId, notification
 from mcp_guard.wire.text import abridge_bytes
 
 MAX_HELD_BYTES = 16 << 20
@@ -52,13 +47,13 @@ def objects_in(array: Raw | None) -> list[Members]:
 
 
 class Backend:
-    def __init__(self, name: str, prefix: str, actions: list[Action]) -> None:
-        self.name = name
-        self.prefix = prefix
+    def __init__(self, name: str, prefix: str, actions: list[Action], clock: Clock) -> None:
+        self.name, self.prefix = name, prefix
         self.greeting: Members | None = None
         """The result of its `initialize`."""
         self.failure: str | None = None
         """Why it could not be initialized, until it is tried again."""
+        self.backoff = Backoff(1.0, 60.0, clock)
         self.is_open = False
         """Whether the handshake is over, so that it takes requests."""
         self.is_tardy = False
@@ -114,21 +109,21 @@ class Backend:
         self._held_bytes += size
 
     def hold_request(self, request: RoutedRequest, step: Callable[[], None]) -> None:
+        def forget(_: Message) -> None:
+            if held := self._held.pop(request, None):
+                self._held_bytes -= held[1]
+
         if self._held_bytes > MAX_HELD_BYTES:
             request.fail(INTERNAL_ERROR, self._not_sent("is still starting"))
             return
         size = len(request.message.raw) + _REQUEST_OVERHEAD_BYTES
         self.hold(request, lambda: request.attempt(step), size)
-        request.on_cancel.append(lambda _: self._forget(request))
+        request.on_cancel.append(forget)
 
     def release(self) -> None:
         held, self._held, self._held_bytes = self._held, {}, 0
         for step, _ in held.values():
             step()
-
-    def _forget(self, key: Hashable) -> None:
-        if held := self._held.pop(key, None):
-            self._held_bytes -= held[1]
 
     def _send_request(self, message: Message) -> None:
         if self._sent_while_stalled is not None:
@@ -140,3 +135,13 @@ class Backend:
 
     def _not_sent(self, state: str) -> str:
         return f"The server {self.name!r} {state}, and too much waits for it. This request was not sent."
+
+
+class Backends(list[Backend]):
+    """All the servers in the order of the config, and what the parts of the hub share."""
+
+    def __init__(self, prefixes: Mapping[str, str], clock: Clock) -> None:
+        self.actions: list[Action] = []
+        self.deadlines = Deadlines(clock)
+        super().__init__(Backend(name, prefix, self.actions, clock) for name, prefix in prefixes.items())
+        self.by_prefix = {server.prefix: server for server in self}

@@ -11,15 +11,10 @@ from typing import Any
 
 from mcp_guard import __version__
 from mcp_guard.hub import names
-from mcp_guard.hub.backend import Backend, reason_of
+from mcp_guard.hub.backend import Backend, Backends, reason_of
 from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
-from mcp_guard.rpc.timing import Backoff, Deadlines
 from mcp_guard.wire import codec
-from mcp_guard.wire.message import (
-    INTERNAL_ERROR,
-    INVALID_PARAMS,
-    Message,
-)
+from mcp_guard.wire.message import INTERNAL_ERROR, INVALID_PARAMS, Message
 from mcp_guard.wire.revisions import HANDSHAKE_REVISIONS
 
 _log = logging.getLogger("mcp_guard")
@@ -40,24 +35,15 @@ _ROUTED: dict[str, tuple[tuple[str, ...], object]] = {
 
 
 class Handshake:
-    def __init__(
-        self, servers: Sequence[Backend], deadlines: Deadlines, on_join: Callable[[Backend], None]
-    ) -> None:
-        self._servers = servers
-        self._deadlines = deadlines
-        self._on_join = on_join
-        self._backoffs = {server: Backoff(1.0, 60.0, deadlines.clock) for server in servers}
+    def __init__(self, servers: Backends, on_join: Callable[[Backend], None]) -> None:
+        self._servers, self._on_join = servers, on_join
         self._left_out: set[Backend] = set()
-        self._params: dict[str, object] | None = None
+        self._params: dict[str, object] = {}
         self._first_round: Wait[Backend] | None = None
         self._initialized: Message | None = None
         self._log_level: str | None = None
-        self.is_over = False
-        """Whether the client has its answer."""
-
-    @property
-    def has_begun(self) -> bool:
-        return self._params is not None
+        self.has_begun = self.is_over = False
+        """Whether the client has sent `initialize`, and whether it has its answer."""
 
     def initialize(self, request: RoutedRequest) -> None:
         asked = request.message.param("protocolVersion")
@@ -65,8 +51,10 @@ class Handshake:
         if self.has_begun:
             request.succeed(greeting(self._servers, revision))
             return
-        self._params = {**request.message.params, "protocolVersion": revision}
-        self._first_round = Wait(self._deadlines, self._servers, partial(self._answer, request, revision))
+        self.has_begun, self._params = True, {**request.message.params, "protocolVersion": revision}
+        self._first_round = Wait(
+            self._servers.deadlines, self._servers, partial(self._answer, request, revision)
+        )
         for server in self._servers:
             self._greet(server)
         self._first_round.start()
@@ -107,7 +95,7 @@ class Handshake:
 
     def retry(self) -> None:
         for server in self._servers:
-            if server.failure is not None and not self._backoffs[server].remaining:
+            if server.failure is not None and not server.backoff.remaining:
                 self._greet(server)
 
     def _greet(self, server: Backend) -> None:
@@ -120,10 +108,11 @@ class Handshake:
             if server not in self._left_out:
                 self._left_out.add(server)
                 _log.warning("the server %r is left out until it starts: %r", server.name, server.failure)
-            self._backoffs[server].fail()
+            server.backoff.fail()
             server.release()
         else:
             server.greeting = answer.result
+            server.backoff.reset()
             if self.is_over:
                 self._join(server)
         if self._first_round is not None:

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from functools import partial
 
 from mcp_guard.hub import names
-from mcp_guard.hub.backend import Action, Backend
+from mcp_guard.hub.backend import Action, Backend, Backends
 from mcp_guard.hub.handshake import Handshake
 from mcp_guard.hub.lists import KINDS, PROMPTS, TOOLS, ListKind, MergedLists
 from mcp_guard.hub.names import Uris
@@ -17,7 +17,7 @@ from mcp_guard.hub.tasks import STATUS, Tasks
 from mcp_guard.retrieval.errors import GONE
 from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import OpenRequests, ToClient
-from mcp_guard.rpc.timing import Clock, Deadlines
+from mcp_guard.rpc.timing import Clock
 from mcp_guard.wire import codec, ids
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
@@ -40,24 +40,22 @@ _RETRY_SECONDS = 0.25
 
 class Hub:
     def __init__(
-        self, servers: Collection[str], retrieval_tool: dict[str, object] | None, clock: Clock
+        self, named: Collection[str], retrieval_tool: dict[str, object] | None, clock: Clock
     ) -> None:
-        """`retrieval_tool` is its entry for tools/list."""
-        self.deadlines = Deadlines(clock)
+        """`named` are the servers, and `retrieval_tool` is its entry for tools/list."""
+        servers = Backends(names.prefixes(named), clock)
+        self.servers = {server.name: server for server in servers}
+        self.deadlines = servers.deadlines
         """When the next is due, call `time_passed`."""
-        self._actions: list[Action] = []
-        self.requests: OpenRequests[RoutedRequest] = OpenRequests(self._actions.append)
-        prefixes = names.prefixes(servers)
-        self.servers = {name: Backend(name, prefixes[name], self._actions) for name in servers}
-        backends = list(self.servers.values())
-        self._by_prefix = {server.prefix: server for server in backends}
+        self.requests: OpenRequests[RoutedRequest] = OpenRequests(servers.actions.append)
+        self._actions, self._by_prefix = servers.actions, servers.by_prefix
         self._retrieval_name = retrieval_tool and retrieval_tool["name"]
         self._next_retry = 0.0
-        self._tasks, uris = Tasks(), Uris(self._by_prefix)
-        self._server_requests = ServerRequests(self._by_prefix, self._tasks, self._actions)
-        self._lists = MergedLists(backends, uris, retrieval_tool, self.deadlines, self._actions)
-        self._handshake = Handshake(backends, self.deadlines, self._lists.welcome)
-        self._resources = Resources(backends, uris, self._lists, self._handshake, self.deadlines)
+        self._tasks, uris = Tasks(), Uris(servers.by_prefix)
+        self._server_requests = ServerRequests(servers, self._tasks)
+        self._lists = MergedLists(servers, uris, retrieval_tool)
+        self._handshake = Handshake(servers, self._lists.retry)
+        self._resources = Resources(servers, uris, self._lists, self._handshake)
         self._handlers: dict[str | None, Callable[[RoutedRequest], None]] = {
             "initialize": self._handshake.initialize,
             "ping": lambda request: request.succeed({}),
@@ -66,12 +64,10 @@ class Hub:
             "tools/call": self._call_tool,
             "prompts/get": partial(self._by_name, PROMPTS),
             "completion/complete": self._complete,
-            "resources/read": self._resources.read,
-            "resources/subscribe": self._resources.subscribe,
+            "resources/read": partial(self._resources.route, capability="resources"),
+            "resources/subscribe": partial(self._resources.route, capability="resources.subscribe"),
             "resources/unsubscribe": self._resources.unsubscribe,
-            "tasks/get": self._by_task,
-            "tasks/result": self._by_task,
-            "tasks/cancel": self._by_task,
+            **dict.fromkeys(("tasks/get", "tasks/result", "tasks/cancel"), self._by_task),
         }
 
     def from_client(self, received: Received) -> list[Action]:

@@ -7,25 +7,20 @@ many clients read only the first page.
 
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
 from mcp_guard.hub import names
-from mcp_guard.hub.backend import Action, Backend, objects_in, reason_of
+from mcp_guard.hub.backend import Backend, Backends, objects_in, reason_of
 from mcp_guard.hub.names import Uris
 from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.outgoing import Pager
-from mcp_guard.rpc.timing import Backoff, Clock, Deadlines
+from mcp_guard.rpc.timing import Backoff, Clock
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members, Raw
-from mcp_guard.wire.message import (
-    INVALID_PARAMS,
-    METHOD_NOT_FOUND,
-    Message,
-    notification,
-)
+from mcp_guard.wire.message import INVALID_PARAMS, METHOD_NOT_FOUND, Message, notification
 
 _log = logging.getLogger("mcp_guard")
 
@@ -175,9 +170,8 @@ class ServerList:
         else:
             self._backoff.reset()
             self.is_current = not self._changed_meanwhile
-            if list(entries.items()) != list(self.entries.items()) or (
-                reading.is_late and not self.is_current
-            ):
+            differs = list(entries.items()) != list(self.entries.items())
+            if differs or (reading.is_late and not self.is_current):
                 self.entries = entries
                 self._fresh_until = self._clock() + FRESH_SECONDS if reading.is_late else 0.0
                 self._on_change(self.kind, reading.is_late)
@@ -190,32 +184,13 @@ class ServerList:
             wait.report(self, answered=entries is not None)
 
 
-@dataclass
-class _Merged:
-    entries: list[Raw] = field(default_factory=list)
-    own_keys: dict[str, str] = field(default_factory=dict)
-    """By the key that the client sees."""
-
-
 class MergedLists:
-    def __init__(
-        self,
-        servers: Sequence[Backend],
-        uris: Uris,
-        retrieval_tool: dict[str, object] | None,
-        deadlines: Deadlines,
-        actions: list[Action],
-    ) -> None:
-        self._uris, self._retrieval_tool, self._deadlines, self._actions = (
-            uris,
-            retrieval_tool,
-            deadlines,
-            actions,
-        )
-        self._listings = [
-            ServerList(server, kind, deadlines.clock, self._changed) for server in servers for kind in KINDS
-        ]
-        self._merged: dict[ListKind, _Merged] = {}
+    def __init__(self, servers: Backends, uris: Uris, retrieval_tool: dict[str, object] | None) -> None:
+        self._servers, self._uris, self._retrieval_tool = servers, uris, retrieval_tool
+        clock = servers.deadlines.clock
+        self._lists = [ServerList(server, kind, clock, self._changed) for server in servers for kind in KINDS]
+        self._merged: dict[ListKind, dict[str, tuple[str, Raw]]] = {}
+        """By the key that the client sees: the server's own key, and the entry."""
 
     def serve(self, kind: ListKind, request: RoutedRequest) -> None:
         cursor = request.message.param("cursor")
@@ -227,7 +202,7 @@ class MergedLists:
             request.fail(INVALID_PARAMS, f"The cursor {quoted(cursor)} is not one that this server gave.")
 
     def own_name(self, kind: ListKind, shown: str) -> str | None:
-        return self._merge(kind).own_keys.get(shown)
+        return found[0] if (found := self._merge(kind).get(shown)) else None
 
     def learn_names(
         self, kind: ListKind, server: Backend, request: RoutedRequest, then: Callable[[], None]
@@ -242,46 +217,39 @@ class MergedLists:
             self._merge(TEMPLATES)
             then()
 
-        unread = [listing for listing in self._select([RESOURCES, TEMPLATES]) if not listing.is_current]
+        unread = [each for each in self._select([RESOURCES, TEMPLATES]) if not each.is_current]
         self._gather(unread, request, merged)
 
     def invalidate(self, server: Backend, changed: str) -> None:
-        for listing in self._select([kind for kind in KINDS if kind.changed == changed], server):
-            listing.invalidate()
+        for each in self._select([kind for kind in KINDS if kind.changed == changed], server):
+            each.invalidate()
 
-    def retry(self) -> None:
-        for listing in self._listings:
-            listing.retry()
-
-    def welcome(self, server: Backend) -> None:
-        for listing in self._select(KINDS, server):
-            listing.retry(at_once=True)
+    def retry(self, joined: Backend | None = None) -> None:
+        """Read again the missing lists whose pause is over, or all those of a server that has just joined."""
+        for each in self._select(KINDS, joined):
+            each.retry(at_once=joined is not None)
 
     def _select(self, kinds: Collection[ListKind], server: Backend | None = None) -> list[ServerList]:
-        return [
-            listing
-            for listing in self._listings
-            if listing.kind in kinds and server in (None, listing.server)
-        ]
+        return [each for each in self._lists if each.kind in kinds and server in (None, each.server)]
 
-    def _gather(self, listings: list[ServerList], request: RoutedRequest, then: Callable[[], None]) -> None:
+    def _gather(self, lists: list[ServerList], request: RoutedRequest, then: Callable[[], None]) -> None:
         def ended() -> None:
-            for listing in wait.missing:
-                listing.give_up()
+            for each in wait.missing:
+                each.give_up()
             request.attempt(then)
 
-        wait: Wait[ServerList] = Wait(self._deadlines, listings, ended)
-        for listing in listings:
-            listing.refresh(wait)
+        wait: Wait[ServerList] = Wait(self._servers.deadlines, lists, ended)
+        for each in lists:
+            each.refresh(wait)
         wait.start()
 
     def _changed(self, kind: ListKind, announce: bool) -> None:
         self._merged.pop(kind, None)
         if announce and kind.changed:
-            self._actions.append(ToClient(notification(kind.changed)))
+            self._servers.actions.append(ToClient(notification(kind.changed)))
 
     def _send_page(self, kind: ListKind, request: RoutedRequest, start: int) -> None:
-        entries = self._merge(kind).entries
+        entries = [entry for _, entry in self._merge(kind).values()]
         end, size = start, 0
         while end < len(entries) and (end == start or size + len(entries[end]) <= PAGE_BYTES):
             size += len(entries[end])
@@ -289,24 +257,17 @@ class MergedLists:
         page = {kind.member: entries[start:end]}
         request.succeed({**page, "nextCursor": str(end)} if end < len(entries) else page)
 
-    def _merge(self, kind: ListKind) -> _Merged:
+    def _merge(self, kind: ListKind) -> dict[str, tuple[str, Raw]]:
         if kind not in self._merged:
-            merged = _Merged()
-            if kind is TOOLS and self._retrieval_tool:
-                merged.entries.append(codec.raw(self._retrieval_tool))
-            for server, own, entry in self._entries(kind):
-                shown = self._shown_key(kind, server, own, merged.own_keys)
-                merged.own_keys[shown] = own
-                merged.entries.append(codec.raw({**_acceptable(kind, entry), kind.key: shown}))
+            ours = str(self._retrieval_tool["name"]) if kind is TOOLS and self._retrieval_tool else None
+            merged = {} if ours is None else {ours: (ours, codec.raw(self._retrieval_tool))}
+            for each in self._select([kind]):
+                for own, entry in each.entries.items():
+                    if own != ours:  # every Guard lists it
+                        shown = self._shown_key(kind, each.server, own, merged)
+                        merged[shown] = own, codec.raw({**_acceptable(kind, entry), kind.key: shown})
             self._merged[kind] = merged
         return self._merged[kind]
-
-    def _entries(self, kind: ListKind) -> Iterator[tuple[Backend, str, Members]]:
-        left_out = self._retrieval_tool["name"] if kind is TOOLS and self._retrieval_tool else None
-        for listing in self._select([kind]):
-            for own, entry in listing.entries.items():
-                if own != left_out:  # every Guard lists it
-                    yield listing.server, own, entry
 
     def _shown_key(self, kind: ListKind, server: Backend, own: str, taken: Collection[str]) -> str:
         if kind in (TOOLS, PROMPTS):

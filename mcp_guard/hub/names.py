@@ -44,7 +44,7 @@ def prefixes(servers: Collection[str]) -> dict[str, str]:
         prefix = _as_prefix(server)
         found[server] = _with_digest(prefix, server, MAX_PREFIX_LENGTH, taken) if prefix in taken else prefix
         taken.add(found[server])
-    return found
+    return {server: found[server] for server in servers}
 
 
 def shown_name(prefix: str, own: str, taken: Container[str] = ()) -> str:

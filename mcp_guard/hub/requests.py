@@ -8,12 +8,7 @@ from typing import Generic, TypeVar
 from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import OpenRequest, OpenRequests
 from mcp_guard.rpc.timing import Deadlines
-from mcp_guard.wire.message import (
-    INTERNAL_ERROR,
-    Message,
-    error_response,
-    response,
-)
+from mcp_guard.wire.message import INTERNAL_ERROR, Message, error_response, response
 
 PATIENCE_SECONDS = 2.5
 """How long servers with an answer are kept waiting. Each new answer starts it again, because on a

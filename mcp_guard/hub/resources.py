@@ -1,21 +1,16 @@
 """The methods that take a URI, and the URIs in what comes back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-from mcp_guard.hub.backend import Backend, objects_in
+from mcp_guard.hub.backend import Backend, Backends, objects_in
 from mcp_guard.hub.handshake import Handshake
 from mcp_guard.hub.lists import MergedLists
 from mcp_guard.hub.names import Uris
 from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
-from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members
-from mcp_guard.wire.message import (
-    INVALID_PARAMS,
-    Message,
-    RequestId,
-)
+from mcp_guard.wire.message import INVALID_PARAMS, Message, RequestId
 
 RESOURCE_NOT_FOUND = -32002
 UPDATED = "notifications/resources/updated"
@@ -25,24 +20,10 @@ Place = tuple[Backend, str]
 
 
 class Resources:
-    def __init__(
-        self,
-        servers: Sequence[Backend],
-        uris: Uris,
-        lists: MergedLists,
-        handshake: Handshake,
-        deadlines: Deadlines,
-    ) -> None:
-        self._servers, self._uris, self._lists = servers, uris, lists
-        self._handshake, self._deadlines = handshake, deadlines
+    def __init__(self, servers: Backends, uris: Uris, lists: MergedLists, handshake: Handshake) -> None:
+        self._servers, self._uris, self._lists, self._handshake = servers, uris, lists, handshake
         self._subscribed: dict[Place, str] = {}
         """The URI by which the client subscribed."""
-
-    def read(self, request: RoutedRequest) -> None:
-        self._route(request, "resources")
-
-    def subscribe(self, request: RoutedRequest) -> None:
-        self._route(request, "resources.subscribe")
 
     def unsubscribe(self, request: RoutedRequest) -> None:
         shown = request.message.param("uri")
@@ -55,7 +36,7 @@ class Resources:
         if places:
             self._ask(request, shown, places)
         else:
-            self._route(request, "resources.subscribe")
+            self.route(request, "resources.subscribe")
 
     def locate(self, request: RoutedRequest, shown: object, then: Callable[[Place | None], None]) -> None:
         """Find whose a URI or template is. The lists are read first if it takes them to tell."""
@@ -97,7 +78,8 @@ class Resources:
         block["uri"] = codec.raw(shown)
         return True
 
-    def _route(self, request: RoutedRequest, capability: str) -> None:
+    def route(self, request: RoutedRequest, capability: str) -> None:
+        """Send a request to the owner of its URI, or else to each server that has the capability."""
         shown = request.message.param("uri")
 
         def located(place: Place | None) -> None:
@@ -133,7 +115,7 @@ class Resources:
                 for server, sent_id in sent_ids.items():
                     server.cancel(sent_id)
 
-        wait: Wait[Place] = Wait(self._deadlines, places, ended)
+        wait: Wait[Place] = Wait(self._servers.deadlines, places, ended)
         for server, own in places:
             if subscribing:
                 self._subscribed[server, own] = shown

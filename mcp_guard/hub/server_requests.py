@@ -5,21 +5,14 @@ Each server counts its ids and progress tokens from the same start, so the clien
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mcp_guard.hub import names
-from mcp_guard.hub.backend import Action, Backend
+from mcp_guard.hub.backend import Backend, Backends
 from mcp_guard.hub.tasks import Tasks
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.wire import codec, ids
-from mcp_guard.wire.message import (
-    INTERNAL_ERROR,
-    Message,
-    RequestId,
-    as_id,
-    error_response,
-)
+from mcp_guard.wire.message import INTERNAL_ERROR, Message, RequestId, as_id, error_response
 
 MAX_OPEN = 1000
 """For each server."""
@@ -33,8 +26,8 @@ class _ServerRequest:
 
 
 class ServerRequests:
-    def __init__(self, by_prefix: Mapping[str, Backend], tasks: Tasks, actions: list[Action]) -> None:
-        self._by_prefix, self._tasks, self._actions = by_prefix, tasks, actions
+    def __init__(self, servers: Backends, tasks: Tasks) -> None:
+        self._by_prefix, self._tasks, self._actions = servers.by_prefix, tasks, servers.actions
         self._ids = itertools.count(1)
         self._open: dict[RequestId | None, _ServerRequest] = {}
         self._shown_ids: defaultdict[Backend, dict[RequestId | None, int]] = defaultdict(dict)

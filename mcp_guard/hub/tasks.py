@@ -9,9 +9,7 @@ from mcp_guard.hub import names
 from mcp_guard.hub.backend import Backend, objects_in
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members
-from mcp_guard.wire.message import (
-    Message,
-)
+from mcp_guard.wire.message import Message
 
 STATUS = "notifications/tasks/status"
 

@@ -3,10 +3,11 @@
 import subprocess
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import IO
 
+from mcp_guard.arguments.shown import Shown
 from mcp_guard.config.model import Config, Server
 from mcp_guard.config.targets import Command
 from mcp_guard.guard.guard import Guard
@@ -29,6 +30,8 @@ class Service:
     child_stderr: IO[bytes] | None
     started: "subprocess.Popen[bytes] | None"
     """The one server's process, if it was started ahead of everything else."""
+    shown: Shown = field(default_factory=Shown)
+    """What was shown of clipped results. All clients share it."""
 
     async def serve(self, client: Endpoint, scope: str = "") -> bool:
         """Serve one client, on upstream connections of its own, until it has gone.
@@ -44,7 +47,7 @@ class Service:
 
     async def _serve(self, client: Endpoint, scope: str) -> bool:
         config = self.config
-        originals = Originals(self.store, scope, config.retrieval_tool, config.settings)
+        originals = Originals(self.store, scope, config.retrieval_tool, config.settings, self.shown)
 
         async def relay(server: Server, endpoint: Endpoint) -> bool:
             guard = Guard(

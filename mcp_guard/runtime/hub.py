@@ -19,7 +19,6 @@ from mcp_guard.runtime.relay import keep_time
 from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint
 from mcp_guard.transports.memory import Mailbox, MemoryEndpoint
 from mcp_guard.transports.waiting import Wakeup
-from mcp_guard.wire.message import Received
 
 RunRelay = Callable[[Endpoint], Awaitable[object]]
 
@@ -41,8 +40,7 @@ class _RelayQueues:
     """The two queues between the hub and one relay."""
 
     def __init__(self) -> None:
-        self.to_relay = Mailbox()
-        self.from_relay = Mailbox()
+        self.to_relay, self.from_relay = Mailbox(), Mailbox()
         self.scope = anyio.CancelScope()
         self.is_backed_up = False
 
@@ -80,13 +78,11 @@ class _HubLoop:
 
     async def _read_server(self, name: str, queues: _RelayQueues) -> None:
         while True:
-            if self._take(
-                name, await queues.from_relay.take()
-            ):  # in no variable, which would keep it while idle
+            received = await queues.from_relay.take()
+            wrote = not self._has_ended and self._perform(self._hub.from_server(name, received))
+            del received  # or an idle connection would keep its last result
+            if wrote:
                 await self._client.drain()
-
-    def _take(self, name: str, received: Received) -> bool:
-        return not self._has_ended and self._perform(self._hub.from_server(name, received))
 
     async def _finish(self) -> None:
         self._perform(self._hub.client_closed())
@@ -123,9 +119,7 @@ class _HubLoop:
         self._catching_up -= 1
         self._progress.fire()
         if queues.to_relay.full:
-            _log.warning(
-                "the server %r has stopped reading: requests for it are refused until it reads", name
-            )
+            _log.warning("the server %r has stopped reading, so requests for it are refused", name)
             self._hub.servers[name].set_stalled(True)
             await queues.to_relay.wait_for_room()
             self._hub.servers[name].set_stalled(False)

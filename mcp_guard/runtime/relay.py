@@ -27,7 +27,7 @@ from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.runtime.originals import Originals
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, SHUTDOWN, Closed, Connect, Endpoint
 from mcp_guard.transports.waiting import Wakeup
-from mcp_guard.wire.message import Failure, Received
+from mcp_guard.wire.message import Failure
 
 THREADS_PER_KIND = 8
 """In the whole process. Each kind of job has its own, so that slow retrievals hold up no clip."""
@@ -108,9 +108,12 @@ class Relay:
         self._perform(self.guard.connected())
         try:
             while self._upstream is upstream:
-                self._take(
-                    upstream, await upstream.receive()
-                )  # in no variable, which would keep it while idle
+                received = await upstream.receive()
+                if self._upstream is upstream:
+                    failure = received if isinstance(received, Failure) else None
+                    self.failure = failure.reason if failure and not failure.may_have_run else None
+                    self._perform(self.guard.from_upstream(received))
+                del received  # or an idle connection would keep its last result
                 await self.client.drain()
                 while self._caps >= _MOST_CAPS:
                     await self._progress.wait()
@@ -118,13 +121,6 @@ class Relay:
             # Requests are answered now, and not once what is left of the upstream has been ended.
             if self._upstream is upstream:
                 self._lose(closed)
-
-    def _take(self, upstream: Endpoint, received: Received) -> None:
-        if self._upstream is upstream:
-            self.failure = (
-                received.reason if isinstance(received, Failure) and not received.may_have_run else None
-            )
-            self._perform(self.guard.from_upstream(received))
 
     def _lose(self, closed: Closed) -> None:
         if closed.reason != self.failure:

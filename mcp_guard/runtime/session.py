@@ -68,15 +68,13 @@ class Session:
             raise RequestFailed(f"tools/list failed: {failure}")
         if pager.problem is not None:
             raise RequestFailed(f"tools/list {pager.problem}")
-        tools: list[Members] = []
-        for page in pages:
-            try:
-                listed = codec.objects(page.result.get("tools", b"null"))
-            except codec.UNREADABLE:
-                raise RequestFailed("tools/list gave no list of tools") from None
-            seen = {bytes(tool.get("name", b"")) for tool in tools}  # a list may start again from the top
-            tools += [tool for tool in listed if bytes(tool.get("name", b"")) not in seen]
-        return tools
+        try:
+            tools = [tool for page in pages for tool in codec.objects(page.result.get("tools", b"null"))]
+        except codec.UNREADABLE:
+            raise RequestFailed("tools/list gave no list of tools") from None
+        return list(
+            {codec.dumps(tool): tool for tool in tools}.values()
+        )  # a list may start again from the top
 
     async def call_tool(self, name: str, arguments: object) -> Members:
         params = {"name": name, "arguments": arguments}

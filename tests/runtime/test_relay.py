@@ -85,7 +85,7 @@ async def test_slow_jobs_hold_up_no_other_call_and_take_only_so_many_threads(kin
     async with serving() as client:
         slow = [client.start_call(*SLOW_CALLS[kind]) for _ in range(3)]
         assert texts((await client.call("text", {"size": 4}))["result"]) == ["line"]
-        while len(running) < 2:
+        while len(running) < 2:  # noqa: ASYNC110 - threads fill it
             await anyio.sleep(0.01)
         await anyio.sleep(0.05)
         assert (len(running), slow) == (2, [[]] * 3)
@@ -114,7 +114,11 @@ async def test_a_write_is_checked_once_with_the_clients_handshake_at_hand(
 @pytest.mark.parametrize(("names", "tool"), [("s", "text"), ("ab", "b__text")], ids=["one", "hub"])
 async def test_an_idle_connection_does_not_keep_its_last_result(names, tool):
     size = 612_345
+
+    def is_kept():
+        return any(type(each) is Message and size < len(each.raw) < size * 1.1 for each in gc.get_objects())
+
     async with serving(names) as client:
         await client.call(tool, {"size": size})
-        while any(type(each) is Message and size < len(each.raw) < size * 1.1 for each in gc.get_objects()):
-            await anyio.sleep(0.01)  # its thread may not have let go yet; the time limit fails the test
+        while is_kept():  # noqa: ASYNC110 - its thread may not have let go yet; the time limit fails the test
+            await anyio.sleep(0.01)
