@@ -80,13 +80,13 @@ class KindShrinker(Shrinker):
         if (
             path
             and items
-            and budget < _LEAST_KIND_BYTES
+            and budget < LEAST_PREVIEW_BYTES
             and self._outline_bytes(items[0], (*path, 0)) > budget - 2
         ):
             return []  # rather than a stub that has lost its keys
         kept = super()._items(container, items, budget, path)
         room = budget - sum(map(len, kept)) - len(kept) - 2
-        if 0 < len(kept) < len(items) and room > max(budget * 2 // 3, _LEAST_KIND_BYTES):
+        if 0 < len(kept) < len(items) and room > max(budget * 2 // 3, LEAST_PREVIEW_BYTES):
             stalling = items[len(kept)]  # it alone would leave the preview nearly empty
             if kept[-1] is items[len(kept) - 1] and least_bytes(stalling) <= room:
                 kept.append(Raw(self._fit(stalling, room, (*path, len(kept)))))

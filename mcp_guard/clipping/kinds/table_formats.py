@@ -149,7 +149,7 @@ class Table(Records):
 
     def _split(self, run: str) -> list[list[str]] | None:
         """The quick way to the columns of a run with no quote, no empty row and no row of another width."""
-        if '"' in run:
+        if '"' in run or "\r" in run:
             return None
         delimiter, step = self._delimiter, len(self._names) + 1
         cells = run.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
@@ -298,7 +298,7 @@ def _is_header(header: list[str], body: list[list[str]]) -> bool:
 
 
 def _before_foot(text: bytes, delimiter: bytes) -> int:
-    """Where the rows end. Totals, and last lines with no delimiter such as a count or a fence, are not rows."""
+    """Where the rows end. Totals are no row, nor is a last line with no delimiter, such as a fence."""
     end = len(text)
     for _ in range(2 * _FOOT_LINES):
         first = text.rfind(b"\n", 0, end - 1) + 1
