@@ -2,6 +2,7 @@
 
 Decoded whole, tiny items take thirty times their own size, and hold the GIL for all of that time.
 A run ends at a comma that looks to be between two items, and is one if the run then parses.
+Where no such comma is found, as in a large item, that item is a run of its own.
 """
 
 import re
@@ -9,6 +10,8 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterator
 from itertools import accumulate, chain, islice
 from typing import cast
+
+import msgspec
 
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, Json, Members, Raw
@@ -21,7 +24,14 @@ LAST_SMALL_FIELDS = 8
 
 _FIRST_RUN_BYTES = 1 << 12
 """Short, so that it costs little to find that one item holds nearly everything."""
-_COMMAS_TRIED = 48
+_COMMAS_TRIED = 32
+_FEW_KEYS = 8
+_MOST_SINGLES = 64
+_COMMA = re.compile(rb",")
+_SPACE = re.compile(rb"[ \t\r\n]*")
+_KEY = re.compile(rb'[ \t\r\n]*("(?:[^"\\]++|\\.)*+")[ \t\r\n]*:[ \t\r\n]*')
+_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+_one_value = msgspec.json.Decoder(Raw).decode
 _FIRST_ITEM = re.compile(rb'(\s*)(\{\s*"[^"]{0,64}"|[\[{"]|)')
 _FIRST_MEMBER = re.compile(rb'(\s*)(?:"[^"]*"\s*:\s*([\[{]))?')
 
@@ -87,31 +97,57 @@ class Container:
 
     def _split(self, value: memoryview) -> None:
         start, reach, last = 1, _FIRST_RUN_BYTES, len(value) - 1
-        between = self._separator(value) if last > reach else None
-        while between is not None and last - start > reach:
-            commas = between.finditer(value, start + reach, min(last, start + 3 * reach))
-            ends = (comma.start() for comma in islice(commas, _COMMAS_TRIED))
-            end = next((end for end in ends if self._add_if_whole(value[start:end])), None)
-            if end is None:
-                if start < last // 2:  # to read it all again costs less than to copy the rest
-                    start, self.count, self.strays, self.starts, self._runs = 1, 0, {}, [], []
+        separators = self._separators(value) if last > reach else []
+        singles = 0
+        while last - start > reach:
+            window = (value, start + reach, min(last, start + 3 * reach))
+            commas = chain.from_iterable(islice(each.finditer(*window), _COMMAS_TRIED) for each in separators)
+            # An object's few keys usually hold large values, which no run would end in.
+            ends = () if not self.is_list and singles < _FEW_KEYS else (comma.start() for comma in commas)
+            if (end := next((end for end in ends if self._add_if_whole(value[start:end])), None)) is not None:
+                start, reach = end + 1, RUN_BYTES
+            elif singles < _MOST_SINGLES and (end := self._add_one(value, start)) is not None:
+                if end == last:
+                    return
+                start, reach, singles = end + 1, _FIRST_RUN_BYTES, singles + 1
+            else:
                 break
-            start, reach = end + 1, RUN_BYTES
         rest = self._parse(Raw(value) if start == 1 else b"".join((self._brackets[0], value[start:])))
         if start > 1 and not rest:
             raise ValueError("a comma with no item after it")
         self._add_in_runs(rest)
 
-    def _separator(self, value: memoryview) -> re.Pattern[bytes]:
-        """A comma before something that opens as the first item does, at the same indent."""
+    def _separators(self, value: memoryview) -> list[re.Pattern[bytes]]:
+        """A comma before something that opens as the first item does, at the same indent. Then any comma."""
         first = (_FIRST_ITEM if self.is_list else _FIRST_MEMBER).match(value, 1, _FIRST_RUN_BYTES)
         assert first is not None
         is_indented = b"\n" in first[1]
         space = re.escape(first[1]) if is_indented else rb"\s*"
         if self.is_list:
-            return re.compile(rb",%b%b" % (space, re.escape(first[2])))
+            return [re.compile(rb",%b%b" % (space, re.escape(first[2]))), _COMMA]
         after_bracket = rb"(?<=[\]}],)" if first[2] and not is_indented else b""
-        return re.compile(rb',%b%b"[^"]*+"\s*:' % (after_bracket, space))
+        return [re.compile(rb',%b%b"[^"]*+"\s*:' % (after_bracket, space)), _COMMA]
+
+    def _add_one(self, value: memoryview, start: int) -> int | None:
+        """Add the one item or member at `start`, and give the place of the comma or bracket after it."""
+        opening = (_SPACE if self.is_list else _KEY).match(value, start)
+        end = opening and _after_value(value, opening.end())
+        if (
+            not opening
+            or not end
+            or value[end : end + 1] != (b"," if end < len(value) - 1 else self._brackets[1])
+        ):
+            return None
+        item_end = end
+        while value[item_end - 1] in b" \t\r\n":
+            item_end -= 1
+        item = Raw(value[opening.end() : item_end])
+        if self.is_list:
+            self._add([item], 1)
+        else:
+            member = {codec.loads(opening[1]): item}
+            self._add(member, self._note_strays(member))
+        return end
 
     def _add_if_whole(self, run: memoryview) -> bool:
         text = self._text(run)
@@ -155,6 +191,16 @@ class Container:
             # A `Raw` holds on to all the text that it was read from.
             self.strays[key] = run[key].copy() if len(run[key]) < RUN_BYTES else run[key]
         return len(run)
+
+
+def _after_value(text: memoryview, start: int) -> int | None:
+    """The first byte that is not white space after the value at `start`. The parser names it in its error."""
+    try:
+        _one_value(text[start:])
+    except ValueError as error:
+        if found := _TRAILING.search(str(error)):
+            return start + int(found[1]) - 1
+    return None
 
 
 def _values(run: _Parsed) -> list[Raw]:

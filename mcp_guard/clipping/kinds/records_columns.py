@@ -23,6 +23,9 @@ Layout = Any
 Columns = Mapping[Any, tuple[Sequence[Any], Layout]]
 """Each column by its key or position."""
 
+LEAST_ALIKE = 16
+"""So many records show a layout."""
+
 _MOST_KEYS = 64
 _MOST_DEPTH = 5
 
@@ -74,7 +77,7 @@ def _layout(values: Sequence[Any], depth: int) -> Layout:
     if types == {list} and depth < _MOST_DEPTH:
         return list[_layout(list(chain.from_iterable(values)), depth + 1)]  # type: ignore[misc]
     is_small = types == {dict} and depth < _MOST_DEPTH and 0 < len(values[0]) <= _MOST_KEYS
-    if is_small and len(values) >= _MOST_KEYS // 4 and (columns := alike_columns(values)):
+    if is_small and len(values) >= LEAST_ALIKE and (columns := alike_columns(values)):
         fields = [(f"f{at}", _layout(column, depth + 1)) for at, (column, _) in enumerate(columns.values())]
         keys = {name: key for (name, _), key in zip(fields, columns, strict=True)}
         with suppress(ValueError):  # a key that needs an escape

@@ -4,11 +4,12 @@ Records come in runs, and each run is taken a column at a time, so that native c
 What is kept does not grow with the number of records.
 """
 
+import itertools
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, chain, compress, repeat
-from operator import eq, itemgetter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, compress
+from operator import itemgetter
 from types import GenericAlias
 from typing import Any, NamedTuple, get_args
 
@@ -119,14 +120,19 @@ class Field:
             )
             self._add_kind(kind, column, place, layout)
             return
-        kinds = {_KINDS[each] for each in set(map(type, column))}
+        types = list(map(type, column))
+        present = set(types)
+        kinds = sorted({_KINDS[each] for each in present})
         if len(kinds) == 1:
-            self._add_kind(kinds.pop(), column, place)
+            self._add_kind(kinds[0], column, place)
             return
-        of_each = list(map(_KINDS.__getitem__, map(type, column)))
-        for kind in sorted(kinds):
-            mask = list(map(eq, of_each, repeat(kind)))
-            self._add_kind(kind, list(compress(column, mask)), _among(mask, place))
+        for kind in kinds:
+            wanted = {each for each in present if _KINDS[each] == kind}
+            if kind in ("missing", "null"):
+                values: Sequence[Any] = range(types.count(*wanted))
+            else:
+                values = list(compress(column, map(wanted.__contains__, types)))
+            self._add_kind(kind, values, _among(map(wanted.__contains__, types), place))
 
     def add_columns(self, columns: Columns, count: int, place: Place) -> None:
         """Add objects that come as columns already."""
@@ -283,13 +289,14 @@ class Field:
         return kind if tally.count == records else f"{kind} ({tally.count})"
 
 
-def _among(mask: list[bool], place: Place) -> Place:
-    """The places of those values of a column that the mask keeps."""
-    indexes: list[int] = []
+def _among(mask: Iterable[bool], place: Place) -> Place:
+    """The places of those values of a column that the mask keeps. It is read only as far as is needed."""
+    found: list[int] = []
+    indexes = compress(itertools.count(), mask)
 
     def kept(index: int) -> int:
-        indexes.extend(() if indexes else compress(range(len(mask)), mask))
-        return place(indexes[index])
+        found.extend(islice(indexes, max(0, index + 1 - len(found))))
+        return place(found[index])
 
     return kept
 

@@ -8,6 +8,7 @@ from itertools import compress
 from typing import Any
 
 from mcp_guard.clipping.kinds.records_columns import (
+    LEAST_ALIKE,
     MISSING,
     Columns,
     columns_by_key,
@@ -59,7 +60,7 @@ class Profile:
                 self.add_columns(struct_columns(structs), len(structs))
                 return
         decoded = codec.loads(run)
-        if self.count and not self._misses:  # the first run is short
+        if len(decoded) >= LEAST_ALIKE and not self._misses:
             self._decode = decoder_for(_values(decoded), in_list=isinstance(decoded, list))
             self._misses += self._decode is None
         self.add(_values(decoded))

@@ -236,8 +236,13 @@ def test_a_fault_in_any_run_is_found(fault):
 
 @pytest.mark.parametrize(
     "value",
-    [[0] * 1_000_000, {f"key {n:07}": n for n in range(100_000)}, {"rows": [{"é": "😀"}] * 120_000}],
-    ids=["tiny items", "many keys", "non-ASCII"],
+    [
+        [0] * 1_000_000,
+        {f"key {n:07}": n for n in range(100_000)},
+        {"rows": [{"é": "😀"}] * 120_000},
+        [[0] * 99_000] + [0] * 900_000,
+    ],
+    ids=["tiny items", "many keys", "non-ASCII", "a huge item first"],
 )
 def test_memory_stays_near_the_size_of_the_text(value):
     document = compact(value).encode()
