@@ -1,11 +1,11 @@
 """Tell whether a value holds a text of which only a few hashes were kept.
 
 Texts are compared in a bare form, without marks, white space, punctuation, letter case or JSON escapes.
-A run is some 40 characters of that form. Where runs start depends only on the characters nearby, so
+A run is 36 characters of that form. Which runs are hashed depends only on their own characters, so
 a text has the same runs wherever it stands, and a long value is searched in one pass.
 
 Sorting records, or renaming a key in each, breaks every run. So a second kind of hash is taken of
-the text's distinct words in sorted order, again some 40 characters at a time.
+the text's distinct words in sorted order, some 40 characters at a time.
 
 The hashes are kept in the store, so a change to how they are made needs a new version of the notes.
 """
@@ -38,13 +38,13 @@ _NOT_IN_BARE = _NOT_IN_WORDS + b"nrtNRT"
 _LINE_LABEL = re.compile(rb"line \d+:")
 _ESCAPED_SPACE = re.compile(rb"\\\\*[nrt]")
 
-# Multiplying a text, as one number, makes each byte a hash of the eight before it, at native speed.
-_MIXER = 0x9E3779B97F4A7C15
-_UNMIXED_BYTES = 12
-# A run starts after one mixed byte in 42. These become one value, which is much faster to search for.
-_TO_STARTS = bytes.maketrans(b"\x81\x82\x83\x84\x85", b"\x80" * 5)
-_EVERY_RUN = re.compile(rb"\x80\x80*+(?=(.{32}))", re.DOTALL)
-_SEPARATE_RUNS = re.compile(rb"\x80\x80*+(.{32}).{8}", re.DOTALL)
+# Multiplying a text, as one number, makes each byte a hash of the 32 before it, at native speed.
+_MIXER = 0x12CB74107EC326BFDBBCC3F9C0D98489A56BCBDF79B6E87569C1D9BFF113ADCF
+_UNMIXED_BYTES = 34
+# A run's hash is the four bytes that follow one of six values. These become one, which is faster to find.
+_TO_SIGNALS = bytes.maketrans(b"\x81\x82\x83\x84\x85", b"\x80" * 5)
+_EVERY_RUN = re.compile(rb"\x80\x80*+(?=(....))", re.DOTALL)
+_SEPARATE_RUNS = re.compile(rb"\x80\x80*+(....).{0,36}", re.DOTALL)
 
 
 def bare(text: bytes) -> bytes:
@@ -67,8 +67,8 @@ def opening(text: bytes | memoryview) -> int | None:
     return crc32(start[:_OPENING_BYTES]) if len(start) >= _OPENING_BYTES else None
 
 
-def every_run(bare_text: bytes) -> set[int]:
-    return set(map(crc32, set(_EVERY_RUN.findall(_mix(bare_text), _UNMIXED_BYTES))))
+def every_run(bare_text: bytes) -> Iterator[int]:
+    return map(int.from_bytes, _EVERY_RUN.findall(_mix(bare_text), _UNMIXED_BYTES))
 
 
 def sample_runs(text: bytes) -> frozenset[int]:
@@ -76,7 +76,7 @@ def sample_runs(text: bytes) -> frozenset[int]:
     runs = [
         run for window in _windows(text) for run in _SEPARATE_RUNS.findall(_mix(bare(window)), _UNMIXED_BYTES)
     ]
-    return frozenset(map(crc32, _spread(runs)))
+    return frozenset(map(int.from_bytes, _spread(runs)))
 
 
 def word_ending(text: bytes) -> bytes:
@@ -113,7 +113,7 @@ def _unmarked(text: bytes) -> bytes:
 def _mix(bare_text: bytes) -> bytes:
     size = len(bare_text)
     product = int.from_bytes(bare_text, "little") * _MIXER
-    return product.to_bytes(size + 8, "little")[:size].translate(_TO_STARTS)
+    return product.to_bytes(size + 32, "little")[:size].translate(_TO_SIGNALS)
 
 
 def _windows(text: bytes | memoryview) -> Iterator[bytes]:

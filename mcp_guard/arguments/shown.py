@@ -89,8 +89,9 @@ class Shown:
     def __bool__(self) -> bool:
         return bool(self._clips)
 
-    def knows_any(self, hashes: set[int]) -> bool:
-        return not self._hashes.isdisjoint(hashes)
+    def known(self, hashes: Iterable[int]) -> set[int]:
+        """Those that are a run, an opening or a target of some clip."""
+        return self._hashes.intersection(hashes)
 
     def clips(self, scope: str) -> list[Clip]:
         """The session's own first, and then the newest."""

@@ -57,11 +57,11 @@ def _judge_value(value: Value, shown: Shown, scope: str) -> Verdict | None:
     has_mark = MARK.search(value.json) is not None
     if not has_mark and len(value.json) < _LEAST_VALUE_BYTES:
         return None
-    names_known = shown.knows_any(value.named)
+    names_known = shown.known(value.named)
     if value.is_nested and not names_known:
         return None
-    text = _Text(value)
-    is_known = names_known or (shown and (shown.knows_any(text.runs) or shown.knows_any(text.opening)))
+    text = _Text(value, shown)
+    is_known = names_known or (shown and (text.known_runs or shown.known(text.opening)))
     clips = shown.clips(scope) if is_known else []
     matches = [match for clip in clips for match in text.matches(clip)]
     if any(match.holds_half and match.clip.target.is_among(value.named) for match in matches):
@@ -113,8 +113,8 @@ def _unexcused(matches: list[_Match], text: "_Text", has_mark: bool) -> Iterator
 class _Text:
     """A value, with what is costly to know of it worked out when first needed."""
 
-    def __init__(self, value: Value) -> None:
-        self._value = value
+    def __init__(self, value: Value, shown: Shown) -> None:
+        self._value, self._shown = value, shown
         self._word_runs: dict[bytes, set[int]] = {}
 
     @cached_property
@@ -131,8 +131,8 @@ class _Text:
         return len(codec.unquote(json) if codec.kind(json) == codec.STRING else json)
 
     @cached_property
-    def runs(self) -> set[int]:
-        return fingerprints.every_run(self._bare)
+    def known_runs(self) -> set[int]:
+        return self._shown.known(fingerprints.every_run(self._bare))
 
     @cached_property
     def opening(self) -> set[int]:
@@ -146,7 +146,7 @@ class _Text:
         is_same_target = clip.target.is_among(self._value.named)
         for copy in clip.copies:
             holds_half = self.size >= _ABOUT_HALF * copy.size and (
-                _has_half(self.runs, copy.runs) or (is_same_target and self._has_half_of_words(copy))
+                _has_half(self.known_runs, copy.runs) or (is_same_target and self._has_half_of_words(copy))
             )
             if holds_half or self.opening & copy.openings:
                 yield _Match(clip, copy, holds_half)
