@@ -9,14 +9,14 @@ import errno
 import math
 import os
 import struct
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from io import FileIO
 
 from mcp_guard.retrieval.stores import record_file
 from mcp_guard.retrieval.stores.room import SLACK, RecordInfo, choose_evicted
+from mcp_guard.system import files
 
 LOCK_SECONDS = 2.0
 """How long to wait for the lock. It is held for a moment, unless its holder has been suspended."""
@@ -177,10 +177,10 @@ class Folder:
     @contextmanager
     def _locked(self) -> Iterator[FileIO]:
         """Hold the tally. It is opened each time, so that threads wait too and the folder may be deleted."""
-        _make_private(self.path)
+        files.make_private_folder(self.path)
         with self.open(_TALLY_NAME, os.O_RDWR | os.O_CREAT) as tally:
             deadline = time.monotonic() + LOCK_SECONDS
-            while not _try_lock(tally, True):
+            while not files.try_lock(tally, hold=True):
                 if time.monotonic() > deadline:
                     raise OSError(errno.ETIMEDOUT, "another guard holds its lock")
                 time.sleep(_PAUSE_SECONDS)
@@ -191,37 +191,8 @@ class Folder:
                 yield tally
             finally:
                 tally.seek(0)
-                _try_lock(tally, False)
+                files.try_lock(tally, hold=False)
 
     def _save(self, tally: FileIO) -> None:
         tally.seek(0)
         tally.write(record_file.with_checksum(_TALLY.pack(self._used, self.next_sweep)))
-
-
-def _make_private(path: str) -> None:
-    """Make the folder, or make sure that it is this user's alone. On Windows its parent sees to that."""
-    try:
-        status = os.stat(path)
-    except FileNotFoundError:
-        os.makedirs(path, 0o700, exist_ok=True)
-        status = os.stat(path)
-    if sys.platform != "win32":
-        if status.st_uid != os.geteuid():
-            raise OSError(errno.EPERM, "it belongs to another user")
-        if status.st_mode & 0o077:
-            os.chmod(path, 0o700)
-
-
-def _try_lock(file: FileIO, hold: bool) -> bool:
-    """Take or release the lock on a file that is at its start. False if another has it."""
-    with suppress(BlockingIOError, PermissionError):
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK if hold else msvcrt.LK_UNLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if hold else fcntl.LOCK_UN)
-        return True
-    return False

@@ -14,13 +14,13 @@ from contextlib import suppress
 from functools import cached_property
 from io import FileIO
 
-from mcp_guard import system
 from mcp_guard.clipping.views import Original
 from mcp_guard.retrieval.stores import record_file
 from mcp_guard.retrieval.stores.folder import Folder
 from mcp_guard.retrieval.stores.layout import pack
 from mcp_guard.retrieval.stores.room import RecordInfo, SweepTimer, Warnings, owner_of
 from mcp_guard.retrieval.stores.temporary_store import TemporaryStore
+from mcp_guard.system.files import reserve_space
 
 STALLED_SECONDS = 1.0
 """An incomplete file that has not grown for this long has lost its writer."""
@@ -151,17 +151,17 @@ class FolderStore:
             except OSError as error:  # the disk itself is failing
                 self._warnings.not_kept(f"the cache folder cannot be written ({error.strerror})")
             finally:
-                del self._writers[new.name]
+                self._writers.pop(new.name, None)
 
         backlog = sum(size for _, size in list(self._writers.values()))
         may_wait = self._has_written and new.size >= _BACKGROUND_BYTES and backlog < _MOST_UNWRITTEN_BYTES
         try:
-            if may_wait and system.reserve_space(file.fileno(), 0, new.size):
+            if may_wait and reserve_space(file, new.size):
                 writer = threading.Thread(target=finish_in_background)
                 self._writers[new.name] = writer, new.size
                 with suppress(RuntimeError):  # the system has no thread to give
                     return writer.start()
-                del self._writers[new.name]
+                self._writers.pop(new.name, None)
             finish()
         except OSError:
             file.close()

@@ -30,6 +30,7 @@ class RecordInfo(NamedTuple):
     name: str
     size: int
     owner: bytes
+    """Empty if it is no session's."""
     stored: float
     expires: float
 
@@ -46,13 +47,13 @@ def choose_evicted(entries: Iterable[RecordInfo], new: RecordInfo, limit: int) -
     active = set()
     for entry in (*oldest_first, new):
         used[entry.owner] += entry.size
-        if entry.stored > new.stored - IDLE_SECONDS:
+        if entry.owner and entry.stored > new.stored - IDLE_SECONDS:
             active.add(entry.owner)
     excess = used.total() - limit
     if excess <= 0:
         return []
     evicted, spared, slack = [], [], limit // SLACK
-    shares = dict.fromkeys(active, limit / len(active)) | {new.owner: (limit - slack) / len(active)}
+    shares = {owner: (limit - slack * (owner == new.owner)) / len(active) for owner in active}
     for entry in oldest_first:
         if excess <= -slack:
             break

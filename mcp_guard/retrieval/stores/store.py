@@ -7,7 +7,7 @@ import base64
 import os
 import re
 from contextlib import closing
-from typing import Any, Protocol
+from typing import Protocol
 
 from mcp_guard.clipping.views import Original
 from mcp_guard.errors import ConfigError
@@ -54,10 +54,8 @@ def is_id(text: str) -> bool:
     return re.fullmatch(r"[\w-]{16}", text, re.ASCII) is not None
 
 
-def open_store(store: Any, max_bytes: int = 0, ttl_seconds: float = 0) -> "closing[Store]":
+def open_store(store: str | None, max_bytes: int, ttl_seconds: float) -> "closing[Store]":
     """Open the cache folder (None), "temporary" or a Redis URL. Nothing is touched until it is used."""
-    if hasattr(store, "store_max_bytes"):
-        return open_store(store.store, store.store_max_bytes, store.store_ttl_seconds)
     if not store:
         from mcp_guard.retrieval.stores.folder_store import FolderStore
 

@@ -171,6 +171,15 @@ def test_a_guard_that_is_suspended_with_the_lock_costs_no_result(opened, folder,
     assert "holds its lock" in caplog.text
 
 
+def test_notes_take_room_from_no_session_that_is_within_its_share(opened):
+    store = opened(max_bytes=100_000)
+    assert put(store, "quiet", 42_000, "quiet")
+    assert put(store, "busy", 55_000, "busy")
+    for _ in range(5):
+        store.add_note(b"x" * 1000)
+    assert (holds(store, "quiet", 42_000), holds(store, "busy", 55_000)) == (True, False)
+
+
 def test_notes_reach_other_guards_and_the_oldest_make_room(opened, folder):
     writer, reader = opened(max_bytes=80_000), opened()
     assert reader.notes_if_changed(None)[1] == []
