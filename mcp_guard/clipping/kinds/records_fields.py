@@ -4,11 +4,11 @@ Records come in runs, and each run is taken a column at a time, so that native c
 What is kept does not grow with the number of records.
 """
 
-import itertools
+import sys
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, compress
+from itertools import accumulate, chain, compress, islice
 from operator import itemgetter
 from types import GenericAlias
 from typing import Any, NamedTuple, get_args
@@ -292,7 +292,7 @@ class Field:
 def _among(mask: Iterable[bool], place: Place) -> Place:
     """The places of those values of a column that the mask keeps. It is read only as far as is needed."""
     found: list[int] = []
-    indexes = compress(itertools.count(), mask)
+    indexes = compress(range(sys.maxsize), mask)
 
     def kept(index: int) -> int:
         found.extend(islice(indexes, max(0, index + 1 - len(found))))

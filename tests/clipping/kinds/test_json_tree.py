@@ -240,7 +240,7 @@ def test_a_fault_in_any_run_is_found(fault):
         [0] * 1_000_000,
         {f"key {n:07}": n for n in range(100_000)},
         {"rows": [{"é": "😀"}] * 120_000},
-        [[0] * 99_000] + [0] * 900_000,
+        ["x" * 200_000] + [0] * 900_000,
     ],
     ids=["tiny items", "many keys", "non-ASCII", "a huge item first"],
 )
