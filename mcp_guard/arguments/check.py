@@ -25,7 +25,7 @@ class Rewrite:
 
 
 def check_arguments(call: Call, *, trust_schema: bool = True) -> Refusal | Rewrite | None:
-    """None lets the call go as it came. A schema that is not trusted may repair, but not refuse."""
+    """Refuse a call, rewrite it, or give None to let it go. An untrusted schema may only repair."""
     sent, tool, limits = call.arguments, call.tool, call.limits
     arguments = b"{}" if sent is None else codec.compact(sent)
     if arguments == b"null":

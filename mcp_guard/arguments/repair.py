@@ -42,7 +42,7 @@ def repair(arguments: bytes, faults: list[Fault], schema: Schema) -> bytes | Non
 
 
 def has_duplicate_keys(document: bytes) -> bool:
-    """Rewriting such a document would drop one of them, and arguments are never cleaned."""
+    """Whether an object has a key twice. Rewriting such a document would drop one of the two."""
     found = False
 
     def check(pairs: list[tuple[str, object]]) -> None:
@@ -72,7 +72,7 @@ def _repair_below(value: Json, faults: list[Fault], depth: int) -> Json:
 
 
 def _repair_value(value: bytes, faults: list[Fault]) -> bytes:
-    """Raises ValueError if there is no one thing that the value must mean."""
+    """The value with the type that its faults ask for. Raises ValueError if its meaning is in doubt."""
     types = {name for fault in faults for name in fault.types}
     as_list = next((fault for fault in faults if "array" in fault.types), None)
     if codec.kind(value) == STRING:

@@ -74,7 +74,10 @@ _decode = msgspec.msgpack.Decoder(Clip | _Refused).decode
 
 
 class Shown:
-    """Safe to use from any thread. Each method that notes something gives the note to share, if any."""
+    """What this process knows of clips and refusals. Each `note_` method gives the note to share.
+
+    It is safe to use from any thread.
+    """
 
     def __init__(self) -> None:
         self._clips: dict[int, Clip] = {}
@@ -94,7 +97,7 @@ class Shown:
         return self._hashes.intersection(hashes)
 
     def clips(self, scope: str) -> list[Clip]:
-        """The session's own first, and then the newest."""
+        """The clips that have not expired: the session's own first, and then the newest."""
         now, session = time.time(), _tag(scope)
         live = (clip for clip in list(self._clips.values()) if clip.expires > now)
         return sorted(live, key=lambda clip: (clip.session != session, -clip.shown_at))
@@ -131,7 +134,7 @@ class Shown:
         return self._note(Clip(_tag(key, 8), _tag(scope), now, now + ttl, target, copies, read))
 
     def note_page(self, key: str, source: str, data: bytes, start: int, total: int) -> bytes | None:
-        """`source` is as the retrieval tool names it, and `total` is its size."""
+        """Note a page that was read. `source` is as the retrieval tool names it, and `total` its size."""
         clip = self._clips.get(_tag(key, 8))
         if clip is None:
             return None

@@ -15,9 +15,10 @@ import msgspec
 
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members
-from mcp_guard.wire.text import MARK
+from mcp_guard.wire.text import MARK, mark
 
 _LONGEST_TARGET_BYTES = 2048
+_LEAST_VALUE_BYTES = len(mark(0))
 _MOST_ITEMS = 64
 _MOST_DEPTH = 3
 
@@ -99,7 +100,7 @@ def _values(members: Members, outer: set[int], depth: int) -> tuple[list[Value],
     edit = _harmless_edit(members)
     values, has_edit = [], bool(edit)
     for key, raw in members.items():
-        if key in edit:
+        if key in edit or len(raw) < _LEAST_VALUE_BYTES:
             continue
         inner = (
             [_values(item, named, depth + 1) for item in _objects(key, raw)] if depth < _MOST_DEPTH else []
@@ -163,7 +164,7 @@ def _named(members: Members) -> set[int]:
 
 
 def _path_hashes(path: str) -> Iterator[int]:
-    """A path is the same as any relative one that it ends with, and the other way round."""
+    """Hashes of a path, of each relative one that it ends with and, if it is relative, of its name."""
     steps = path.split("/")
     yield from (_hash("/".join(steps[start:])) for start in range(min(len(steps), _MOST_ITEMS)))
     if not _IS_ABSOLUTE.match(path):
@@ -193,5 +194,5 @@ def _hash(target: str) -> int:
 
 
 def _file_name_hash(path: str) -> int:
-    """Shorter still, as file names are easier to guess, and apart from the hashes of whole paths."""
+    """A hash of a path's last step: shorter, as it is easier to guess, and negative to set it apart."""
     return -1 - (_hash(posixpath.basename(path)) & 0xFFF)

@@ -40,7 +40,7 @@ class Grade(IntEnum):
 class Fault(NamedTuple):
     path: Path
     need: str
-    """Never holds the value."""
+    """What is needed there, in words that never quote the value."""
     grade: Grade
     types: tuple[str, ...] = ()
     """The types that would do, if the type is what is wrong."""

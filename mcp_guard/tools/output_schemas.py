@@ -39,7 +39,7 @@ class OutputSchema:
 
     @cached_property
     def widened(self) -> Raw | None:
-        """None if the tool has no schema."""
+        """The schema with room for the notice, or None if the tool has none."""
         if self._raw is None:
             return None
         if not self._wraps:
@@ -67,7 +67,7 @@ class OutputSchema:
         return codec.dumps({**codec.members(value), NOTICE_KEY: quoted})
 
     def accepts(self, noted: bytes) -> bool:
-        """A fault that clients differ on counts only if the cut caused it."""
+        """Whether strict clients take this value. A fault that they differ on counts only on cut text."""
         faults = [] if self._wraps else self._schema.faults(noted)
         return all(fault.grade is Grade.DOUBTFUL and not fault.on_cut_text for fault in faults)
 

@@ -56,7 +56,7 @@ def objects_in(document: Any) -> Iterator[dict[str, Any]]:
             stack.extend(node)
 
 
-def tame_patterns(root: Any) -> None:
+def limit_patterns(root: Any) -> None:
     """Apply each pattern that can backtrack to short strings only, as its time is at least quadratic."""
     for node in objects_in(root):
         if _backtracks(node) and isinstance(node.setdefault("allOf", []), list):
@@ -97,7 +97,7 @@ class SchemaCost:
             return MAX_FAN + 1
 
     def _fan(self, node: Any, depth: int | None) -> int:
-        """For values nested at most `depth` deep. None stands for any depth."""
+        """A subschema's fan, for values nested at most `depth` deep. None stands for any depth."""
         if isinstance(node, list):
             return sum(self._fan(item, depth) for item in node)
         if not isinstance(node, dict):

@@ -12,7 +12,7 @@ import jsonschema_rs
 from jsonschema_rs import JsonTextValidator, ValidationError
 
 from mcp_guard.tools.faults import PATTERN_OPTIONS, Fault, read_fault
-from mcp_guard.tools.schema_cost import SchemaCost, Unbounded, objects_in, tame_patterns
+from mcp_guard.tools.schema_cost import SchemaCost, Unbounded, limit_patterns, objects_in
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Json
 
@@ -28,7 +28,7 @@ class Schema:
         self._document: Any = None
         try:
             self._document = codec.loads(raw)
-            tame_patterns(self._document)
+            limit_patterns(self._document)
             self._cost = SchemaCost(self._document)
             self._validator = JsonTextValidator(
                 self._document,

@@ -154,9 +154,9 @@ class FolderStore:
                 self._writers.pop(new.name, None)
 
         backlog = sum(size for _, size in list(self._writers.values()))
-        may_wait = self._has_written and new.size >= _BACKGROUND_BYTES and backlog < _MOST_UNWRITTEN_BYTES
+        may_defer = self._has_written and new.size >= _BACKGROUND_BYTES and backlog < _MOST_UNWRITTEN_BYTES
         try:
-            if may_wait and reserve_space(file, new.size):
+            if may_defer and reserve_space(file, new.size):
                 writer = threading.Thread(target=finish_in_background)
                 self._writers[new.name] = writer, new.size
                 with suppress(RuntimeError):  # the system has no thread to give
