@@ -14,11 +14,12 @@ from zlib import crc32
 import msgspec
 
 from mcp_guard.wire import codec
-from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members
+from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
 from mcp_guard.wire.text import MARK, mark
 
 _LONGEST_TARGET_BYTES = 2048
 _LEAST_VALUE_BYTES = len(mark(0))
+_NOTHING = (Raw(b'""'), Raw(b"null"))
 _MOST_ITEMS = 64
 _MOST_DEPTH = 3
 
@@ -110,17 +111,15 @@ def _values(members: Members, outer: set[int], depth: int) -> tuple[list[Value],
             has_edit = True
             continue
         values.append(Value(bytes(raw), named, _QUOTING_KEY.match(key) is not None))
-        with_own_target = (
-            value for found, _ in inner for value in found if not value.named >= named or not named
-        )
-        values += [value._replace(is_nested=True) for value in with_own_target if value.named]
+        with_own_target = (value for found, _ in inner for value in found if value.named != named)
+        values += [value._replace(is_nested=True) for value in with_own_target]
     return values, has_edit
 
 
 def _harmless_edit(members: Members) -> tuple[str, ...]:
     """The keys of an edit's old and new text, unless the new one adds a mark."""
     old, new = (next(filter(key.match, members), None) for key in (_OLD_KEY, _NEW_KEY))
-    if old is None or new is None:
+    if old is None or new is None or members[old] in _NOTHING:  # which some tools take for all
         return ()
     before, after = (len(MARK.findall(bytes(members[key]))) for key in (old, new))
     return (old, new) if after <= before else ()

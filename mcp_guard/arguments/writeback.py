@@ -64,12 +64,12 @@ def _judge_value(value: Value, shown: Shown, scope: str) -> Verdict | None:
     is_known = names_known or (shown and (text.known_runs or shown.known(text.opening)))
     clips = shown.clips(scope) if is_known else []
     matches = [match for clip in clips for match in text.matches(clip)]
-    if any(match.holds_half and match.clip.target.is_among(value.named) for match in matches):
-        # The same text may have been shown from elsewhere too, but this is what would be replaced.
-        matches = [match for match in matches if match.clip.target.is_among(value.named)]
-    if has_mark and not matches and not value.is_quotation:
+    at_target = [match for match in matches if match.clip.target.is_among(value.named)]
+    if any(match.holds_half for match in at_target):
+        matches = at_target  # the same text may have been shown from elsewhere, but this would be replaced
+    elif has_mark and not value.is_quotation:
         same = (clip for clip in clips if clip.target.is_among(value.named))
-        matches = [_Match(clip, clip.copies[0], holds_half=False) for clip in same]
+        matches += [_Match(clip, clip.copies[0], holds_half=False) for clip in same]
 
     verdict = None
     for clip, copy, holds_half in _unexcused(matches, text, has_mark):

@@ -155,6 +155,7 @@ def test_an_edit_passes_unless_it_adds_a_mark(client, old, new):
         assert client.write_twice(path="/a", edits=[edit] * 99) == PASSES
         assert client.write_twice(path="/a", edits=json.dumps([edit])) == PASSES
     assert client.write_twice(path="/a", edits=[{old: "x", new: preview}]) == EACH_TIME
+    assert client.write_twice(path="/a", **{old: "", new: unmarked(preview)}) == EACH_TIME
     assert client.write_twice(path="/b", **{old: "x", new: A_MARK}) == ONCE
 
 
@@ -164,6 +165,11 @@ def test_a_message_or_a_search_that_quotes_a_mark_passes_when_repeated(client, k
     client.read(NOTES, path="/a")
     assert client.write_twice(path="/a", **{key: f"Remove {A_MARK}"}) == ONCE
     assert client.write_twice(path="/a", content=f"# Title\n{A_MARK}") == EACH_TIME
+
+
+def test_a_marked_preview_of_one_file_never_replaces_another_that_was_clipped(client):
+    client.read(FILES["code.py"], path="/b")
+    assert client.write_twice(path="/b", content=client.read(NOTES, path="/a")) == EACH_TIME
 
 
 def test_a_value_that_only_opens_as_the_original_is_refused_once_and_a_quotation_passes(client):
