@@ -102,7 +102,7 @@ class Measured:
         is_changed = any(output.is_over or output.is_changed for output in self._outputs.values())
         if is_changed or message.mended or hides_bytes:
             capped.message = build(fields)
-            capped.message.origin = message.origin
+            capped.message.origin, capped.message.claim = message.origin, message.claim
         return capped
 
     def _find(self) -> Iterator[tuple[_Place, ResultOutput | ErrorOutput]]:
@@ -128,9 +128,9 @@ class Measured:
 
     def _flatten(self) -> None:
         """Read anew a message that parsed, but only just."""
-        raw, origin = self._message.raw, self._message.origin
-        self._message = Message(raw, codec.envelope(flatten(mend(raw))), mended=True)
-        self._message.origin = origin
+        deep = self._message
+        self._message = Message(deep.raw, codec.envelope(flatten(mend(deep.raw))), mended=True)
+        self._message.origin, self._message.claim = deep.origin, deep.claim
         self._outputs = dict(self._find())
 
 

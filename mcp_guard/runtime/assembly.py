@@ -16,6 +16,7 @@ from mcp_guard.retrieval import tool
 from mcp_guard.retrieval.stores.store import Store, new_id, open_store
 from mcp_guard.runtime.originals import Originals
 from mcp_guard.runtime.relay import Relay
+from mcp_guard.transports.budget import in_flight
 from mcp_guard.transports.child import open_child
 from mcp_guard.transports.endpoint import Endpoint
 
@@ -93,6 +94,7 @@ async def open_service(
     child_stderr: IO[bytes] | None = None,
     started: "subprocess.Popen[bytes] | None" = None,
 ) -> AsyncIterator[Service]:
+    in_flight().limit = config.settings.max_in_flight_bytes
     with ExitStack() as stack:
         observers = [] if observe is None else [observe]
         if config.settings.events is not None:

@@ -1,12 +1,21 @@
 """Gather chunks into frames, under a ceiling.
 
-No byte is scanned twice. A frame past the limit is dropped as it arrives, but for its two ends.
+No byte is scanned twice. A frame past the limit, or for which there is no memory, is dropped as it
+arrives, but for its two ends.
 """
 
 import io
 
-from mcp_guard.wire.message import Failure, Packet, Received
-from mcp_guard.wire.parse import EDGE_BYTES, oversized, parse
+from mcp_guard.wire.message import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    Failure,
+    Message,
+    Packet,
+    Received,
+    elements,
+)
+from mcp_guard.wire.parse import EDGE_BYTES, NO_MEMORY, lost, parse, too_large
 
 
 class FrameBuffer:
@@ -14,13 +23,23 @@ class FrameBuffer:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
+        self._begin()
+
+    def _begin(self) -> None:
         self._buffer = io.BytesIO()
         self._head = self._tail = b""
-        self.size = 0
+        self._dropped: tuple[str, int] | None = None
+        self.size = self.held_bytes = 0
+        self.claim: object = None
+        """Passed on to the frame's messages. See `Message.claim`."""
 
     @property
     def overflowed(self) -> bool:
         return self.size > self._limit
+
+    @property
+    def is_dropped(self) -> bool:
+        return self._dropped is not None
 
     def add(self, piece: bytes | memoryview) -> None:
         if self.size < EDGE_BYTES:
@@ -28,16 +47,28 @@ class FrameBuffer:
         self._tail = (self._tail + piece[-EDGE_BYTES:])[-EDGE_BYTES:]
         self.size += len(piece)
         if self.overflowed:
-            self._buffer = io.BytesIO()
-        else:
-            self._buffer.write(piece)
+            self.drop(too_large(self._limit), INVALID_REQUEST)
+        elif self._dropped is None:
+            try:
+                self.held_bytes += self._buffer.write(piece)
+            except MemoryError:
+                self.drop(NO_MEMORY)
+
+    def drop(self, reason: str, code: int = INTERNAL_ERROR) -> None:
+        """Keep no more of this frame than its ends, and give a Failure for it."""
+        self._dropped, self._buffer, self.held_bytes, self.claim = (reason, code), io.BytesIO(), 0, None
 
     def take(self) -> Received | None:
         """End the frame and start the next. A blank frame gives None."""
-        failure = oversized(self._head, self._tail, self._limit) if self.overflowed else None
-        frame = self._buffer.getvalue()
-        self._buffer, self._head, self._tail, self.size = io.BytesIO(), b"", b"", 0
-        return failure or _parse_unless_blank(frame)
+        failure = lost(*self._dropped, self._head, self._tail) if self._dropped else None
+        frame, claim = self._buffer.getvalue(), self.claim
+        self._begin()
+        received = failure or _parse_unless_blank(frame)
+        if claim is not None and received is not None:
+            for message in elements(received):
+                if isinstance(message, Message):
+                    message.claim = claim
+        return received
 
 
 class LineReader:
@@ -45,22 +76,23 @@ class LineReader:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._partial = FrameBuffer(limit)
+        self.frame = FrameBuffer(limit)
+        """The line that has not ended yet."""
 
     def feed(self, chunk: bytes) -> list[Received]:
         found = []
         start = 0
         while (end := chunk.find(b"\n", start)) >= 0:
-            if self._partial.size or end - start > self._limit:
-                self._partial.add(memoryview(chunk)[start:end])
-                received = self._partial.take()
+            if self.frame.size or end - start > self._limit:
+                self.frame.add(memoryview(chunk)[start:end])
+                received = self.frame.take()
             else:
                 received = _parse_unless_blank(chunk[start:end])
             if received is not None:
                 found.append(received)
             start = end + 1
         if start < len(chunk):
-            self._partial.add(memoryview(chunk)[start:])
+            self.frame.add(memoryview(chunk)[start:])
         return found
 
     def finish(self) -> list[Received]:

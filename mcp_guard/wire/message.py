@@ -25,7 +25,7 @@ def as_id(value: object) -> RequestId | None:
 
 
 class Message:
-    __slots__ = ("fields", "id", "mended", "method", "origin", "raw")
+    __slots__ = ("claim", "fields", "id", "mended", "method", "origin", "raw")
 
     def __init__(self, raw: bytes, fields: dict[str, Any], *, mended: bool = False) -> None:
         self.raw = raw
@@ -37,6 +37,8 @@ class Message:
         self.method: str | None = fields.get("method")
         self.origin: RequestId | None = None
         """The request on whose stream this arrived, where the transport has such streams."""
+        self.claim: object = None
+        """A large message counts against the budget for bytes in flight for as long as this is held."""
 
     @property
     def is_request(self) -> bool:
@@ -73,7 +75,7 @@ class Message:
     def replace(self, **fields: object) -> "Message":
         """A copy with other values for some keys of the envelope."""
         copy = build({**self.fields, **fields})
-        copy.mended, copy.origin = self.mended, self.origin
+        copy.mended, copy.origin, copy.claim = self.mended, self.origin, self.claim
         return copy
 
     def with_params(self, **params: object) -> "Message":
@@ -112,6 +114,10 @@ class Batch:
     @classmethod
     def of(cls, messages: list[Message]) -> "Batch":
         return cls(b"[%b]" % b",".join(message.raw for message in messages), tuple(messages))
+
+    @property
+    def claim(self) -> object:
+        return [element.claim for element in self.elements if isinstance(element, Message)]
 
 
 Packet = Message | Batch

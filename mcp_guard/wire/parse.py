@@ -11,11 +11,21 @@ from itertools import chain, islice
 
 from mcp_guard.wire import codec, lists
 from mcp_guard.wire.mend import is_utf8, mend
-from mcp_guard.wire.message import INVALID_REQUEST, PARSE_ERROR, Batch, Failure, Message, Received, as_id
+from mcp_guard.wire.message import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    PARSE_ERROR,
+    Batch,
+    Failure,
+    Message,
+    Received,
+    as_id,
+)
 
 EDGE_BYTES = 1024
 """How much of each end of an unreadable frame is searched for its id."""
 MOST_BATCHED = 10_000
+NO_MEMORY = "the guard has too little memory for it"
 
 _SCALAR = rb'(?:"(?:[^"\\]|\\.)*+"|[-+.\w]++)'
 _MEMBER = rb'\s*"\w+"\s*:\s*' + _SCALAR + rb"\s*"
@@ -29,10 +39,18 @@ _BATCH_OF_OBJECTS = re.compile(rb'\s*\[\s*\{\s*"')
 
 
 def parse(frame: bytes) -> Received:
+    try:
+        return _parse(frame)
+    except Exception as error:
+        reason = NO_MEMORY if isinstance(error, MemoryError) else f"reading it raised {type(error).__name__}"
+    return lost(reason, INTERNAL_ERROR, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
+
+
+def _parse(frame: bytes) -> Received:
     frame = frame.removeprefix(codecs.BOM_UTF8)
     if (received := _read_or_mend(frame)) is not None:
         return received
-    failure = _failure("it is not valid JSON-RPC", PARSE_ERROR, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
+    failure = lost("it is not valid JSON-RPC", PARSE_ERROR, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
     for start in islice(_ANSWER_START.finditer(frame, 1), _MOST_ANSWER_STARTS):
         if isinstance(ending := _read_or_mend(frame[start.start() :]), Message) and ending.is_response:
             return replace(failure, ends_in=ending)
@@ -51,9 +69,8 @@ def _read_or_mend(frame: bytes) -> Received | None:
         return None
 
 
-def oversized(head: bytes, tail: bytes, limit: int) -> Failure:
-    """The Failure for a frame that was discarded, of which only the two ends were kept."""
-    return _failure(f"it is larger than max_message_bytes ({limit})", INVALID_REQUEST, head, tail)
+def too_large(limit: int) -> str:
+    return f"it is larger than max_message_bytes ({limit})"
 
 
 def _read(frame: bytes, readable: bytes) -> Received:
@@ -108,10 +125,11 @@ def _check_meta(fields: dict[str, object]) -> None:
 
 
 def _past_a_limit(reason: str, frame: bytes) -> Failure:
-    return _failure(reason, INVALID_REQUEST, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
+    return lost(reason, INVALID_REQUEST, frame[:EDGE_BYTES], frame[-EDGE_BYTES:])
 
 
-def _failure(reason: str, code: int, head: bytes, tail: bytes) -> Failure:
+def lost(reason: str, code: int, head: bytes, tail: bytes) -> Failure:
+    """The Failure for a frame of which only the two ends can be looked at."""
     first = _FIRST_MEMBERS.match(head.removeprefix(codecs.BOM_UTF8))
     if first is None:
         return Failure(reason, code=code, is_batch=_BATCH_OF_OBJECTS.match(head) is not None)

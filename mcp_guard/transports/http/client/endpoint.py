@@ -64,7 +64,7 @@ class RemoteEndpoint:
 
     async def receive(self) -> Received:
         while self._schemas.requester.take(received := await self._transfers.inbox.take()):
-            pass
+            del received  # or an idle connection would keep it
         return received
 
     def send(self, packet: Packet) -> None:

@@ -1,11 +1,14 @@
-"""Server-sent events, from bytes to messages. No I/O.
+"""Server-sent events, from bytes to messages.
 
 Lines end at CR, LF or CRLF and nowhere else. An event's data goes to a FrameBuffer as it arrives,
 so time is linear and memory has a ceiling, however the stream is cut into chunks.
 """
 
 import codecs
+from collections.abc import Awaitable, Callable
+from functools import partial
 
+from mcp_guard.transports.budget import in_flight, parse_aside
 from mcp_guard.wire.framing import FrameBuffer
 from mcp_guard.wire.message import Received
 
@@ -27,7 +30,7 @@ class EventReader:
 
     def restart(self) -> None:
         """Drop any half-read event, to read on from a new response."""
-        self._data = FrameBuffer(self._limit)
+        self.frame = FrameBuffer(self._limit)
         self._line = self._type = self._data_start = b""
         self._id = self.last_id
         self._in_data = self._after_cr = False
@@ -50,6 +53,15 @@ class EventReader:
         self._add(chunk[start:])
         return found
 
+    async def read(self, chunk: bytes, deliver: Callable[[Received], Awaitable[None]]) -> None:
+        """Deliver the messages that a chunk completes, and wait until the next may be read."""
+        may_end = b"\n" in chunk or b"\r" in chunk
+        found = await parse_aside(self.frame, partial(self.feed, chunk)) if may_end else self.feed(chunk)
+        found.reverse()
+        while found:
+            await deliver(found.pop())  # in no variable, which would keep it during the wait
+        await in_flight().wait_for_room(self.frame, "server")
+
     def _add(self, piece: bytes) -> None:
         if not self._in_data:
             line = (self._line + piece).removeprefix(codecs.BOM_UTF8)
@@ -58,11 +70,11 @@ class EventReader:
                 return
             self._line, self._in_data = b"", True
             piece = line[6 if line.startswith(b"data: ") else 5 :]
-            if self._data.size:
-                self._data.add(b"\n")
+            if self.frame.size:
+                self.frame.add(b"\n")
         if len(self._data_start) < _FIELD_BYTES:
             self._data_start += piece[:_FIELD_BYTES]
-        self._data.add(piece)
+        self.frame.add(piece)
 
     def _end_line(self) -> None:
         name, _, value = self._line.partition(b":")
@@ -76,7 +88,7 @@ class EventReader:
         self._line, self._in_data = b"", False
 
     def _end_event(self) -> Received | None:
-        received = self._data.take()
+        received = self.frame.take()
         kind, text = self._type, self._data_start
         self.last_id, self._type, self._data_start = self._id, b"", b""
         if kind == b"endpoint":

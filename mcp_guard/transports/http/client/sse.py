@@ -21,7 +21,7 @@ from mcp_guard.transports.http.client.errors import (
 from mcp_guard.transports.http.client.events import EVENT_STREAM, EventReader
 from mcp_guard.transports.http.client.http_client import HttpClient, read_refusal
 from mcp_guard.transports.http.client.transfers import OpenTransfers, Transfer
-from mcp_guard.wire.message import METHOD_NOT_FOUND, error_response
+from mcp_guard.wire.message import METHOD_NOT_FOUND, Received, error_response
 
 ENDPOINT_SECONDS = 10
 
@@ -85,13 +85,15 @@ class SseTransport:
         events = EventReader(self._limit)
         with anyio.move_on_after(ENDPOINT_SECONDS) as patience:
             async for chunk in response.aiter_bytes():
-                for received in events.feed(chunk):
-                    self._transfers.deliver(received)
+                await events.read(chunk, self._deliver)
                 if self._post_url is None and events.endpoint is not None:
                     self._post_url = self._resolve(response.url, events.endpoint)
                     patience.deadline = math.inf
                     task_status.started()
                 await self._transfers.inbox.wait_for_room()
+
+    async def _deliver(self, received: Received) -> None:
+        self._transfers.deliver(received)
 
     def _resolve(self, base: httpx2.URL, endpoint: str) -> httpx2.URL:
         with suppress(httpx2.InvalidURL, ValueError):

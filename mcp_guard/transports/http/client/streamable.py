@@ -6,12 +6,14 @@ resuming of broken streams. The stateless era has none of these, and repeats par
 
 import re
 from contextlib import suppress
+from typing import cast
 
 import anyio
 import httpx2
 from anyio.abc import TaskGroup
 
 from mcp_guard.rpc.timing import Backoff
+from mcp_guard.transports.budget import in_flight, parse_aside
 from mcp_guard.transports.http.client.errors import SessionExpired, TransferError, media_type, refusal
 from mcp_guard.transports.http.client.events import EVENT_STREAM, EventReader
 from mcp_guard.transports.http.client.http_client import HttpClient, read_body, read_refusal
@@ -23,8 +25,8 @@ from mcp_guard.transports.http.mcp_headers import (
     without_invalid_tools,
 )
 from mcp_guard.wire import codec, ids
-from mcp_guard.wire.message import Message, Received
-from mcp_guard.wire.parse import oversized, parse
+from mcp_guard.wire.framing import FrameBuffer
+from mcp_guard.wire.message import Failure, Message, Received
 from mcp_guard.wire.revisions import VERSION_KEY, is_stateless
 
 _POST = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
@@ -148,19 +150,27 @@ class StreamableTransport:
             elif kind == EVENT_STREAM:
                 await self._read(response, events, transfer)
             else:
-                await self._transfers.inbox.wait_for_room()
-                body = await read_body(response, self._limit)
-                if body is None:
-                    transfer.unreadable = oversized(b"", b"", self._limit)
-                elif body.strip():
-                    await self._deliver(parse(body), transfer)
+                await self._read_json(response, transfer)
 
     async def _read(self, response: httpx2.Response, events: EventReader, transfer: Transfer | None) -> None:
-        events.restart()
+        try:
+            async for chunk in response.aiter_bytes():
+                await events.read(chunk, lambda received: self._deliver(received, transfer))
+                await self._transfers.inbox.wait_for_room()
+        finally:
+            events.restart()
+
+    async def _read_json(self, response: httpx2.Response, transfer: Transfer) -> None:
+        await self._transfers.inbox.wait_for_room()
+        frame = FrameBuffer(self._limit)
         async for chunk in response.aiter_bytes():
-            for received in events.feed(chunk):
-                await self._deliver(received, transfer)
-            await self._transfers.inbox.wait_for_room()
+            frame.add(chunk)
+            await in_flight().wait_for_room(frame, "server")
+            if frame.is_dropped:
+                transfer.unreadable = cast(Failure, frame.take())
+                return
+        if (received := await parse_aside(frame, frame.take)) is not None:
+            await self._deliver(received, transfer)
 
     async def _deliver(self, received: Received, transfer: Transfer | None) -> None:
         if transfer and isinstance(received, Message) and received.is_response and received.id == transfer.id:

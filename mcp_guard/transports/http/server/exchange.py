@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio
 
+from mcp_guard.transports.budget import in_flight, parse_aside
 from mcp_guard.wire.framing import FrameBuffer
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
@@ -15,7 +16,7 @@ from mcp_guard.wire.message import (
     RequestId,
     error_response,
 )
-from mcp_guard.wire.parse import oversized, parse
+from mcp_guard.wire.parse import parse, too_large
 
 Event = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
@@ -61,7 +62,7 @@ class HttpExchange:
     def __init__(self, scope: Event, receive: Receive, send: Send) -> None:
         self._receive = receive
         self._send = send
-        self._too_large = False
+        self._refusal_status = 400
         self.method: str = scope["method"]
         self.path: str = scope["path"].rstrip("/")
         self.query: bytes = scope["query_string"]
@@ -78,7 +79,7 @@ class HttpExchange:
         if not self.headers.get("content-type", "").lower().startswith("application/json"):
             raise HttpRefusal(415, "the Content-Type must be application/json")
         if int(self.headers.get("content-length", 0)) > limit:
-            return await self._read_pieces(b"", limit, too_large=True)
+            return await self._read_pieces(b"", limit, is_too_large=True)
         piece, more = await self._read_piece()
         if more or len(piece) > limit:
             return await self._read_pieces(piece, limit, more=more)
@@ -87,7 +88,7 @@ class HttpExchange:
     def refusal_of(self, failure: Failure) -> HttpRefusal:
         """The reply to a body that `read` could not use."""
         return HttpRefusal(
-            413 if self._too_large else 400,
+            self._refusal_status,
             f"the message was refused because {failure.reason}",
             code=failure.code,
             request_id=failure.id if failure.is_request else None,
@@ -116,20 +117,21 @@ class HttpExchange:
         return event["body"], event["more_body"]
 
     async def _read_pieces(
-        self, first: bytes, limit: int, *, more: bool = True, too_large: bool = False
+        self, first: bytes, limit: int, *, more: bool = True, is_too_large: bool = False
     ) -> Received:
         frame = FrameBuffer(limit)
+        if is_too_large:
+            frame.drop(too_large(limit), INVALID_REQUEST)
         frame.add(first)
         with anyio.CancelScope() as reading:
             while more:
-                if (too_large or frame.overflowed) and reading.deadline == math.inf:
+                if (is_too_large or frame.overflowed) and reading.deadline == math.inf:
                     reading.deadline = anyio.current_time() + _DISCARD_SECONDS
+                await in_flight().wait_for_room(frame, "client")
                 piece, more = await self._read_piece()
                 frame.add(piece)
-        self._too_large = too_large or frame.overflowed
-        if too_large and not frame.overflowed:
-            return oversized(b"", b"", limit)
-        return frame.take() or parse(b"")
+        self._refusal_status = 413 if is_too_large or frame.overflowed else 503 if frame.is_dropped else 400
+        return await parse_aside(frame, frame.take) or parse(b"")
 
 
 def content_length(size: int) -> Header:

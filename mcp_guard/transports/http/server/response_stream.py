@@ -7,9 +7,11 @@ Bytes stay here, where they are counted, until the socket takes them.
 """
 
 import asyncio
+from collections import deque
 
 import anyio
 
+from mcp_guard.transports.budget import SMALL_BYTES
 from mcp_guard.transports.http.server.exchange import JSON_TYPE, HttpExchange, content_length
 from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.framing import one_line
@@ -52,6 +54,9 @@ class ResponseStream:
         self._exchange = exchange
         self._backlog = backlog
         self._buffer = bytearray()
+        self._removed_bytes = 0
+        self._claims: deque[tuple[int, object]] = deque()
+        """Of each large message in the buffer, after the count of bytes at which it will have left."""
         self._changed = Wakeup()
         self._status = 200
         self._streaming = False
@@ -72,15 +77,17 @@ class ResponseStream:
         self._streaming = True
         self._add(opening)
 
-    def put(self, framed: bytes) -> None:
-        """Add what `event` made, unless the client takes nothing but its answer."""
+    def put(self, packet: Packet) -> None:
+        """Add an event, unless the client takes nothing but its answer."""
         if self.takes_events:
-            self.open_stream(framed)
+            self.open_stream(event(packet))
+            self._keep_claim(packet)
 
     def answer(self, packet: Packet, status: int = 200) -> None:
         """Add the last message."""
         self._status = status
         self._add(event(packet) if self._streaming else packet.raw)
+        self._keep_claim(packet)
         self.open = False
 
     def finish(self) -> None:
@@ -137,8 +144,8 @@ class ResponseStream:
     async def _wait_with_keep_alives(self) -> None:
         while self.open and not self._buffer:
             await self._wait(KEEP_ALIVE_SECONDS)
-            if not self._buffer:
-                self.put(_KEEP_ALIVE)
+            if not self._buffer and self.takes_events:
+                self.open_stream()
 
     async def _wait(self, seconds: float) -> None:
         if self.open and not self._buffer:
@@ -154,7 +161,14 @@ class ResponseStream:
             self._backlog.size += len(data)
             self._changed.fire()
 
+    def _keep_claim(self, packet: Packet) -> None:
+        if self.open and len(packet.raw) > SMALL_BYTES:
+            self._claims.append((self._removed_bytes + self.size, packet.claim))
+
     def _remove(self, size: int) -> None:
         del self._buffer[:size]
+        self._removed_bytes += size
+        while self._claims and self._claims[0][0] <= self._removed_bytes:
+            self._claims.popleft()
         self._backlog.size -= size
         self._backlog.shrunk.fire()

@@ -181,7 +181,7 @@ class StreamableSession(HttpSession):
                 if isinstance(part, Message) and not part.is_response:
                     self._tell(part)
         elif stream in self._unanswered:
-            stream.put(event(packet))
+            stream.put(packet)
         else:
             if self._opening is not None and isinstance(packet, Message) and packet.is_error:
                 self._opening.reply_headers.pop(SESSION_HEADER, None)  # or a retry would name this session
@@ -222,7 +222,7 @@ class StreamableSession(HttpSession):
         """Send a request or a notification on the best response that is open, or on the next one."""
         for stream in self._streams_for(message):
             if stream.takes_events:
-                stream.put(event(message))
+                stream.put(message)
                 return
         self._held.append(event(message))
         self._held_bytes += len(self._held[-1])
@@ -242,7 +242,7 @@ class StreamableSession(HttpSession):
 
     def _release_held(self, stream: ResponseStream) -> None:
         if self._held and stream.takes_events:
-            stream.put(b"".join(self._held))
+            stream.open_stream(b"".join(self._held))
             self._held.clear()
             self._held_bytes = 0
 
@@ -272,4 +272,4 @@ class SseSession(HttpSession):
     def send(self, packet: Packet) -> None:
         for request_id in answered_by(packet):
             self._running.pop(request_id, None)
-        self._stream.put(event(packet))
+        self._stream.put(packet)

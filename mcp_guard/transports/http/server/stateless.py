@@ -15,7 +15,7 @@ from mcp.shared import inbound
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
 from mcp_guard.transports.http.mcp_headers import HEADER_MISMATCH, ToolSchemas
 from mcp_guard.transports.http.server.exchange import HttpExchange, HttpRefusal, unavailable
-from mcp_guard.transports.http.server.response_stream import Backlog, ResponseStream, event
+from mcp_guard.transports.http.server.response_stream import Backlog, ResponseStream
 from mcp_guard.transports.http.server.sessions import cut_short
 from mcp_guard.transports.memory import Mailbox
 from mcp_guard.wire import codec, ids
@@ -188,7 +188,7 @@ class SharedEndpoint:
         if message.method == ids.CANCELLED:
             self._end_subscription(ids.with_subscription_id(message, call.id))
         elif call.stream.size <= HIGH_WATER_BYTES:
-            call.stream.put(event(ids.with_subscription_id(message, call.id)))
+            call.stream.put(ids.with_subscription_id(message, call.id))
         else:  # a gap would go unnoticed, while an error makes the client listen anew
             self._cancel(number)
             text = "mcp-guard: the subscription was ended because the client reads too slowly"
@@ -198,7 +198,7 @@ class SharedEndpoint:
         number = ids.cancelled_id(cancellation)
         if number in self._calls and self._calls[number].method == ids.LISTEN:
             call = self._forget(number)
-            call.stream.put(event(ids.with_cancelled_id(cancellation, call.id)))
+            call.stream.put(ids.with_cancelled_id(cancellation, call.id))
             call.stream.finish()
 
     def _subject_of(self, message: Message) -> _ClientRequest | None:
@@ -215,7 +215,7 @@ class SharedEndpoint:
 def _offer(call: _ClientRequest, message: Message) -> None:
     """Send progress or a log message, unless the client is far behind. Its answer still comes."""
     if call.stream.size <= HIGH_WATER_BYTES:
-        call.stream.put(event(message))
+        call.stream.put(message)
 
 
 def checked(exchange: HttpExchange, received: Received) -> Message:

@@ -1,0 +1,139 @@
+"""One budget for the large messages that the whole guard holds, from their first byte read to their last use.
+
+A frame is charged as it grows, and its message carries the claim until nothing refers to it any more.
+Under half of the budget all read freely. From there they take turns, oldest first:
+
+- The first turn of each direction is never held up. So a message larger than the budget passes, and
+  no result waits for a request, which may be waiting for that very result.
+- A turn that lasts, as behind a slow peer, lets another begin. Those stop at the whole budget.
+- A frame that has waited long, while no other message moved on, is dropped, and its request answered.
+
+Small messages are never charged, and never wait.
+"""
+
+import asyncio
+import math
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import anyio
+import anyio.to_thread
+from anyio.lowlevel import RunVar
+
+from mcp_guard.transports.waiting import Wakeup
+from mcp_guard.wire.framing import FrameBuffer
+
+T = TypeVar("T")
+Sender = Literal["client", "server"]
+
+SMALL_BYTES = 1 << 20
+SLOW_TO_PARSE_BYTES = 4 << 20
+TURN_SECONDS = 1.0
+PATIENCE_SECONDS = 60.0
+
+
+@dataclass(slots=True, eq=False)
+class _Charge:
+    sender: Sender
+    size: int = 0
+    turn_began: float = math.inf
+    is_dropped: bool = False
+
+
+@dataclass(eq=False)
+class _Claim:
+    """What a frame and then its message hold. The charge ends when this is freed."""
+
+    charge: _Charge
+
+
+class InFlightBudget:
+    def __init__(self, limit: float = math.inf) -> None:
+        self.limit = limit
+        self.used = 0
+        self._waiting: dict[_Charge, None] = {}
+        self._turns: dict[Sender, list[_Charge]] = {"client": [], "server": []}
+        self._changed = Wakeup()
+        self._last_progress = -math.inf
+
+    def has_room(self, frame: FrameBuffer, sender: Sender) -> bool:
+        """Charge a frame for what it holds, and say whether more of it may be read now."""
+        return frame.held_bytes <= SMALL_BYTES or self._may_grow(self._charge(frame, sender))
+
+    async def wait_for_room(self, frame: FrameBuffer, sender: Sender) -> None:
+        """Return when more may be read. By then the frame may have been dropped."""
+        if self.has_room(frame, sender):
+            return
+        charge, began = self._charge(frame, sender), anyio.current_time()
+        self._waiting[charge] = None
+        try:
+            while not self._may_grow(charge):
+                if anyio.current_time() - max(began, self._last_progress) >= PATIENCE_SECONDS:
+                    charge.is_dropped = True
+                    frame.drop(f"other large messages fill max_in_flight_bytes ({self.limit})")
+                    return
+                with anyio.move_on_after(TURN_SECONDS / 2):
+                    await self._changed.wait()
+        finally:
+            del self._waiting[charge]
+
+    def _charge(self, frame: FrameBuffer, sender: Sender) -> _Charge:
+        if not isinstance(frame.claim, _Claim):
+            frame.claim = _Claim(_Charge(sender))
+            loop = asyncio.get_running_loop()
+            weakref.finalize(frame.claim, self._release_soon, loop, frame.claim.charge)
+        charge = frame.claim.charge
+        self.used += frame.held_bytes - charge.size
+        charge.size = frame.held_bytes
+        return charge
+
+    def _may_grow(self, charge: _Charge) -> bool:
+        if self.used < self.limit / 2:
+            return True
+        turns = self._turns[charge.sender]
+        if charge not in turns:
+            oldest = next((other for other in self._waiting if _is_in_line(other, charge.sender)), charge)
+            now = anyio.current_time()
+            if oldest is not charge or (turns and now - turns[-1].turn_began < TURN_SECONDS):
+                return False
+            charge.turn_began = now
+            turns.append(charge)
+        firsts = sum(each[0].size for each in self._turns.values() if each)
+        return charge is turns[0] or self.used - firsts < self.limit
+
+    def _release_soon(self, loop: asyncio.AbstractEventLoop, charge: _Charge) -> None:
+        with suppress(RuntimeError):  # the loop has ended
+            loop.call_soon_threadsafe(self._release, charge)  # the last use may be in any thread
+
+    def _release(self, charge: _Charge) -> None:
+        self.used -= charge.size
+        with suppress(ValueError):
+            self._turns[charge.sender].remove(charge)
+        if not charge.is_dropped:
+            self._last_progress = asyncio.get_running_loop().time()
+        self._changed.fire()
+
+
+def _is_in_line(charge: _Charge, sender: Sender) -> bool:
+    return charge.sender == sender and charge.turn_began == math.inf
+
+
+_budget: RunVar[InFlightBudget] = RunVar("budget")
+
+
+def in_flight() -> InFlightBudget:
+    """The budget of the running event loop. It has no limit until one is set."""
+    if (budget := _budget.get(None)) is None:
+        _budget.set(budget := InFlightBudget())
+    return budget
+
+
+async def parse_aside(frame: FrameBuffer, finish: Callable[[], T]) -> T:
+    """Call what may end a frame: in a thread if the frame is large, as mending it can take seconds."""
+    if frame.held_bytes > SLOW_TO_PARSE_BYTES:
+        with suppress(RuntimeError, MemoryError):  # the system gave no thread
+            return await anyio.to_thread.run_sync(finish)
+    return finish()
