@@ -21,6 +21,9 @@ _END_BYTES = 4096
 _END_LINES = 24
 _MOST_MAP_BYTES = 2048
 _QUOTED_BYTES = 72
+_LINES_A_CALL = 60
+_OPENING_TIME = re.compile(rb"^\[?[\d/ T-]{0,12}\d\d:\d\d:[\d:.,+Z-]+\]? ")
+_WORD = re.compile(rb"[A-Za-z\x80-\xff]")
 _NUMBER = re.compile(rb"\d+")
 _NUMBER_OR_HASH = re.compile(rb"\b[a-f]+\d[0-9a-f]*\b|\d[0-9a-f]*\b|\d+")
 _WORDS_AND_A_NUMBER = re.compile(rb"(?=\D*\d).*?[A-Za-z]{2} .")
@@ -72,7 +75,9 @@ class _Log:
         hidden = [start for start in self._failures if not selection.shows(start)][: max(1, room // 8)]
         numbers = dict(zip(sorted(hidden), line_numbers(self._text, sorted(hidden)), strict=True))
         named = (self._name(start, numbers[start], rank < room // 200) for rank, start in enumerate(hidden))
-        sentences = common, _sentence("Failures not shown include lines", named, room)
+        not_shown = _sentence("Failures not shown include lines", named, room)
+        room += len(common.encode()) - len(not_shown.encode())
+        sentences = max(common, _sentence(*self._commonest, min(room, budget // 5)), key=len), not_shown
         resume = _around(numbers[hidden[0]]) if hidden else self._next_call(selection)
         return selection.preview(resume, "\n".join(filter(None, sentences)))
 
@@ -92,8 +97,10 @@ class _Log:
         items = []
         for pattern, count in survey.counts.most_common(6):
             if count >= 10 and patterns.count(pattern) * 20 >= len(sample):
-                example = without_margin(visible(sample[patterns.index(pattern)])).strip()
-                items += [f"{count} like {_quoted(number.sub(b'#', example))}"] if example else []
+                example = _OPENING_TIME.sub(b"", visible(sample[patterns.index(pattern)])).rstrip()
+                items += (
+                    [f"{count} like {_quoted(number.sub(b'#', example))}"] if _WORD.search(example) else []
+                )
         if items:
             return f"Commonest lines (# is a {'hex ' * survey.has_hashes}number):", items
         large = (wording for wording in survey.wordings[:2] if len(wording.lines) * 4 >= len(sample))
@@ -105,18 +112,22 @@ class _Log:
         return f"{number} {_quoted(words)}" if words else str(number)
 
     def _next_call(self, selection: Selection) -> Resume:
-        """With every failure shown: what led up to the worthiest, or else the first gap."""
+        """With every failure shown: the rest of the worthiest, or what led up to it, or else the first gap."""
         stretches = selection.stretches
         for failure in self._failures[:1]:
-            [line] = line_numbers(self._text, [max(start for start, _ in stretches if start <= failure)])
-            if line > 1:
-                return {"line": max(1, line - 60), "end_line": line - 1}
+            start, end = max(stretch for stretch in stretches if stretch[0] <= failure)
+            if end < len(self._text) and self._chooser.line(end).carries_on:
+                [line] = line_numbers(self._text, [end])
+                return {"line": line, "end_line": line + _LINES_A_CALL - 1}
+            if start:
+                [line] = line_numbers(self._text, [start])
+                return {"line": max(1, line - _LINES_A_CALL), "end_line": line - 1}
         whole_start = stretches and stretches[0][0] == 0 and stretches[0][1] < len(self._text)
         return {"offset": stretches[0][1] if whole_start else 0}
 
 
 def _around(line: int) -> Resume:
-    return {"line": max(1, line - 10), "end_line": line + 40}
+    return {"line": max(1, line - _LINES_A_CALL // 4), "end_line": line + _LINES_A_CALL * 3 // 4}
 
 
 def _phrase(words: list[bytes], line: bytes) -> bytes:

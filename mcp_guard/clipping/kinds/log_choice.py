@@ -5,6 +5,7 @@ from it, up and down, and each line that it adds uses up some of that worth: abo
 and a tenth of that where the line carries on a report. The stretch with the most worth left grows next.
 """
 
+import re
 from bisect import bisect
 from collections import Counter
 from functools import cached_property
@@ -28,6 +29,7 @@ _NEAR_BYTES = 1500
 _FREE_REPEATS = 12
 """Past so many lines of one pattern, each further one costs more."""
 
+_WRAPPED_BASE64 = re.compile(rb"[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{12})?")
 _HUGE_LINE_BYTES = 1 << 14
 _MOST_LINES = 800
 _MOST_ODD_LINES = 200
@@ -43,6 +45,8 @@ class LogLine(NamedTuple):
     fails: bool
     worth: float
     """0 unless it may report a failure."""
+    carries_on: bool
+    """Whether it looks like part of a report: a failure, a stack frame, or an indented or empty line."""
     cost: float
 
 
@@ -117,8 +121,10 @@ class LineChooser:
         steps: list[_Step] = [(-worth, -start, _BOTH, 1) for start, worth in self.failures.items()]
         odd, counts = self._survey.odd, self._survey.counts
         for start in odd[:_MOST_ODD_LINES]:
-            count = counts.get(self.line(start).pattern) or 1
-            steps.append((_DOUBLING * log2(len(odd) * count) - _SURE, -start, _BOTH, 16))
+            line = self.line(start)
+            worth = _SURE - _DOUBLING * log2(len(odd) * (counts.get(line.pattern) or 1))
+            if line.cost < _SURE:
+                steps.append((-worth, -start, _BOTH, 16))
         return [*steps, (-_SURE, -last, _UP, 0.5), (-_START, 0, _DOWN, 4)]
 
     def _take(self, selection: Selection, start: int, budget: int) -> bool:
@@ -152,7 +158,11 @@ class LineChooser:
         if not carries_on and survey.has_usual_wording(raw):
             pattern = b"\n"  # one for them all, which no line has
         cost = (min(len(words), 120) + 10) / (10 if carries_on else 1)
-        return LogLine(end, shown, pattern, worth > 0 and Signal.FAILURE in found, worth, cost)
+        if _WRAPPED_BASE64.fullmatch(words):
+            cost = 4 * _SURE
+        elif not carries_on and (passed or Signal.MILD in found):
+            cost *= 3  # it is about something else
+        return LogLine(end, shown, pattern, worth > 0 and Signal.FAILURE in found, worth, carries_on, cost)
 
 
 def _worth(found: list[int], count: int) -> float:

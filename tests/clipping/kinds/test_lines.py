@@ -47,3 +47,11 @@ def test_the_check_of_stretches_sees_a_false_claim(wrong):
 
 def test_line_numbers_count_from_one():
     assert line_numbers(TEXT, [0, 6, 7, len(TEXT) - 1]) == [1, 1, 2, 100]
+
+
+def test_a_long_line_is_taken_without_its_middle():
+    text = b"first\n" + "é".encode() * 500 + b"\nlast\n"
+    selection = Selection(text, 200)
+    assert selection.take_line(6, 1007, 40) and selection.take(0, 6)
+    preview = selection.preview({})
+    assert check_stretches(text, preview) == [(0, 36), (998, 1007)]
