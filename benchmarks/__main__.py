@@ -1,16 +1,17 @@
-"""python -m benchmarks [SECTION...] [--only PATTERN]"""
+"""python -m benchmarks [SECTION...] [--only PATTERN] [--ci-logs PATH]"""
 
 import argparse
 import re
 import signal
 import sys
 import time
+from pathlib import Path
 
-from benchmarks import commands, retrieval, rivals, wide
+from benchmarks import commands, library, previews, retrieval, rivals, wide, write_back
 from benchmarks.chart import chart
 from benchmarks.page import CHART, PAGE, rewrite
 
-SECTIONS = ("rivals", "retrieval", "wide")
+SECTIONS = ("previews", "rivals", "retrieval", "wide", "library", "write_back")
 
 
 def main() -> int:
@@ -19,7 +20,12 @@ def main() -> int:
     )
     parser.add_argument("sections", metavar="SECTION", nargs="*", help=f"{', '.join(SECTIONS)}; default: all")
     parser.add_argument("--only", metavar="PATTERN", help="only the rows that match; the docs are left alone")
+    parser.add_argument("--ci-logs", metavar="PATH", type=Path, help="the labelled logs that previews needs")
     options = parser.parse_args()
+    if options.ci_logs and not options.ci_logs.exists():
+        parser.error(f"--ci-logs: there is no {options.ci_logs}")
+    if options.sections == ["previews"] and not options.ci_logs:
+        parser.error("previews needs --ci-logs")
     if not set(options.sections) <= set(SECTIONS):
         parser.error(f"the sections are {', '.join(SECTIONS)}")
     try:
@@ -35,6 +41,12 @@ def main() -> int:
     for section in options.sections or SECTIONS:
         panels = []
         match section:
+            case "previews":
+                tables = previews.run(wanted, options.ci_logs)
+            case "library":
+                tables = library.run(wanted)
+            case "write_back":
+                tables = write_back.run(wanted)
             case "rivals":
                 tables, panels = rivals.run(wanted)
             case "retrieval":
@@ -43,7 +55,7 @@ def main() -> int:
                 tables = wide.run(wanted) + commands.run(wanted)
         measured |= any(table.rows for table in tables)
         failed |= any(table.guard_failed for table in tables)
-        if not options.only:
+        if tables and not options.only:
             rewrite(PAGE, section, tables)
             if panels:
                 CHART.write_text(chart(panels), encoding="utf-8")
