@@ -1,7 +1,7 @@
 """Run in Headroom's environment: `headroom_logs.py BYTES...`, with one log a line on stdin, as JSON.
 
 For each log it prints a list: the output for each size, and then the output with default settings.
-Headroom's budget is in lines, so each size gets the longest output that fits, or else the end of the shortest.
+Headroom's budget is in lines, so a size gets the longest output that fits, or the end of the shortest.
 """
 
 import json

@@ -112,7 +112,7 @@ class _Log:
         return f"{number} {_quoted(words)}" if words else str(number)
 
     def _next_call(self, selection: Selection) -> Resume:
-        """With every failure shown: the rest of the worthiest, or what led up to it, or else the first gap."""
+        """With all failures shown: the rest of the worthiest, or what led up to it, or the first gap."""
         stretches = selection.stretches
         for failure in self._failures[:1]:
             start, end = max(stretch for stretch in stretches if stretch[0] <= failure)

@@ -43,6 +43,7 @@ class LogLine(NamedTuple):
     """As a terminal shows it, with its line end. Of a huge line, only a small part."""
     pattern: bytes
     fails: bool
+    is_verdict: bool
     worth: float
     """0 unless it may report a failure."""
     carries_on: bool
@@ -52,6 +53,17 @@ class LogLine(NamedTuple):
 
 _Step = tuple[float, int, int, float]
 """Minus the worth that is left, minus the line's start, the direction, and a factor on each cost."""
+
+
+class _Reports:
+    """Counts failures from the end of a log backwards, with those close together as one."""
+
+    def __init__(self) -> None:
+        self.count = self._start = 0
+
+    def add(self, start: int) -> None:
+        self.count += not self.count or self._start - start > _NEAR_BYTES
+        self._start = start
 
 
 class LineChooser:
@@ -71,17 +83,19 @@ class LineChooser:
         found = {*self._survey.failures, *self._survey.odd[:_MOST_ODD_LINES]}
         starts = sorted(start for start in found if self.line(start).worth)
         worths, repeats = {}, Counter[bytes]()
-        later_reports, next_failure = 0, len(self._text) + _NEAR_BYTES
+        reports, verdicts = _Reports(), _Reports()
         for start in reversed(starts):
             line = self.line(start)
             repeats[line.pattern] += 1
             if repeats[line.pattern] > _FREE_REPEATS and start != starts[0]:
                 continue
             near = min(8, bisect(starts, start + _NEAR_BYTES) - bisect(starts, start - _NEAR_BYTES))
-            worths[start] = line.worth + _DOUBLING * log2(near / (1 + later_reports) / repeats[line.pattern])
+            later = (verdicts if line.is_verdict else reports).count
+            worths[start] = line.worth + _DOUBLING * log2(near / (1 + later) / repeats[line.pattern])
             if line.fails:
-                later_reports += next_failure - start > _NEAR_BYTES
-                next_failure = start
+                reports.add(start)
+            if line.is_verdict:
+                verdicts.add(start)
         return worths
 
     def choose(self, budget: int) -> Selection:
@@ -162,7 +176,8 @@ class LineChooser:
             cost = 4 * _SURE
         elif not carries_on and (passed or Signal.MILD in found):
             cost *= 3  # it is about something else
-        return LogLine(end, shown, pattern, worth > 0 and Signal.FAILURE in found, worth, carries_on, cost)
+        fails = worth > 0 and Signal.FAILURE in found
+        return LogLine(end, shown, pattern, fails, fails and Signal.VERDICT in found, worth, carries_on, cost)
 
 
 def _worth(found: list[int], count: int) -> float:

@@ -13,7 +13,14 @@ from typing import Any, NamedTuple
 import re2
 
 from mcp_guard.clipping.kinds.lines import line_end, line_start
-from mcp_guard.clipping.kinds.log_words import POSSIBLE_FAILURE, SURE_FAILURE, Signal, compile_bytes, signals
+from mcp_guard.clipping.kinds.log_words import (
+    FAILED_VERDICT,
+    POSSIBLE_FAILURE,
+    SURE_FAILURE,
+    Signal,
+    compile_bytes,
+    signals,
+)
 
 _DIGITS = b"0123456789"
 _HEX_DIGITS = _DIGITS + b"abcdef"
@@ -26,8 +33,10 @@ _SMALL_LOG_BYTES = 1 << 18
 _TINY_LINE_BYTES = 20
 _MOST_PATTERNS = 8192
 _ODD_LINES_A_PIECE = 12
-_FAILURES_A_PIECE = 16
-_MANY_FAILURES = 256
+_MANY_FAILURES = 200
+_SEARCHES = [POSSIBLE_FAILURE] * 12 + [SURE_FAILURE] * 8 + [FAILED_VERDICT] * 8
+"""Those made in one piece. They grow stricter, so that many small troubles cannot hide a failed test."""
+_SEARCHES_AMONG_MANY = [SURE_FAILURE, FAILED_VERDICT, FAILED_VERDICT]
 
 
 def sample_lines(text: bytes) -> list[bytes]:
@@ -127,11 +136,7 @@ class Survey:
                 self._harmless.add(pattern)
 
     def _find_failures(self, start: int, end: int) -> None:
-        """Find a piece's first failures. Once there are many, only a few sure ones are taken."""
-        is_many = len(self.failures) >= _MANY_FAILURES
-        searches = [POSSIBLE_FAILURE] * (0 if is_many else _FAILURES_A_PIECE)
-        searches += [SURE_FAILURE] * (2 if is_many else _FAILURES_A_PIECE)
-        for pattern in searches:
+        for pattern in _SEARCHES if len(self.failures) < _MANY_FAILURES else _SEARCHES_AMONG_MANY:
             found = pattern.search(self.text, start, end) if start < end else None
             if found is None:
                 return

@@ -25,6 +25,7 @@ class Signal:
     """Looks like a program's account of its work."""
     VERDICT = 8
     """Is a failure of a test or a compilation, and not an error that a program logged on its way."""
+    NONE_FAILED = 9
 
 
 _CODE = r"\x1b(?:\[[0-9;:?]*[A-Za-z]|[=>])"
@@ -68,7 +69,7 @@ _RULES = {
     Signal.SUCCESS: ["✓|✔|√", _words("PASS(?:ED)?|XFAIL"), r"\.\.\. ?ok\b|(?:^|[^t]\s)ok \d"],
     Signal.OUTCOME: ["(?i:fail|error|exit|returned|status)|HTTP/"],
     Signal.LOGGED: [
-        r"\x1b\[|\r.|^.{0,60}\d\d:\d\d:\d\d|^\W{0,3}\d+\.\d{3}|^\d{10}|\d ?(?:m?s|%|[kKMG]i?B)(?:$|[\s)\]/])",
+        r"\x1b\[|\r.|\d\d:\d\d:\d\d|^\W{0,3}\d+\.\d{3}|^\d{10}|\d ?(?:m?s|%|[kKMG]i?B)(?:$|[\s)\]/])",
         _words("TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|OK|SKIP(?:PED)?"),
         r"^(?:\S+ )?\[?(?:debug|info|warn|warning|error|note|ok)\b|: (?:warning|note):|\[ *\d+/\d+\]",
         r"^\W*[A-Z][a-z]+(?:ing|ed):? +\S*[\d/._]\w|^[$+] \w",
@@ -79,8 +80,9 @@ _RULES = {
         _words(r"FAIL(?:ED|URES?)?|not ok|[1-9]\d* failing"),
         rf"\d\)?:? +(?:fatal )?error\b|Assertion|{_CROSSES}",
     ],
+    Signal.NONE_FAILED: [r"(?i:\b(?:(?:0|no|without) (?:\w+ )?(?:fail|err)\w*|(?:fail|err)\w* ?[:=] *0\b))"],
 }
-_NONE_FAILED = re.compile(rb"(?i)\b(?:(?:0|no|without) (?:\w+ )?(?:fail|err)\w*|(?:fail|err)\w* ?[:=] *0\b)")
+_NONE_FAILED = re.compile(_RULES[Signal.NONE_FAILED][0].encode())
 _MARGIN = re.compile(
     rb"(?:[^\n]{0,80}?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d)?\]?:? ?"
     rb"|\[ *\d+\.\d+s?\] |\d{10}[.\d]* )?"
@@ -110,15 +112,16 @@ def _compile_signals() -> Any:
 
 
 _SIGNALS = _compile_signals()
-SURE_FAILURE = compile_bytes(_any_of(Signal.FAILURE))
 POSSIBLE_FAILURE = compile_bytes(_any_of(Signal.FAILURE, Signal.TROUBLE, Signal.RED))
+SURE_FAILURE = compile_bytes(_any_of(Signal.FAILURE))
+FAILED_VERDICT = compile_bytes(_any_of(Signal.VERDICT))
 
 
 def signals(line: bytes) -> list[int]:
     """The signals that a line gives. A count of no failures is no failure."""
     found: list[int] = _SIGNALS.Match(line) or []
-    if Signal.OUTCOME in found and (rest := _NONE_FAILED.sub(b"", line)) != line:
-        return [*(_SIGNALS.Match(rest) or []), Signal.OUTCOME]
+    if Signal.NONE_FAILED in found:
+        return [*(_SIGNALS.Match(_NONE_FAILED.sub(b"", line)) or []), Signal.OUTCOME]
     return found
 
 

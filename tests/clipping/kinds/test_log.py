@@ -73,6 +73,13 @@ def test_the_one_line_unlike_the_rest_is_shown(usual, odd, count):
     assert joined([odd]) in preview_of(lines, 2048).text
 
 
+def test_a_failed_test_is_found_among_thousands_of_logged_errors():
+    rng = random.Random(0)
+    lines = [f"12:00:01 ERROR {name(rng)} {name(rng)}" for _ in range(9000)]
+    lines.insert(4321, "12:00:01 ERROR test_sums FAILED")
+    assert b"test_sums FAILED" in preview_of(lines).text
+
+
 def test_repeats_are_counted_and_do_not_fill_the_budget():
     lines = [*served(9000), *(f"WARN cache {n} is cold" for n in range(3000))]
     random.Random(0).shuffle(lines)
