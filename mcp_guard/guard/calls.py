@@ -143,9 +143,7 @@ class CallGate:
         tool = self._catalog.current(name)
         if tool is None or tool is not held.judged_by:
             held.judged_by = tool
-            if self._with_tool(call, tool or self._catalog.last_known(name)).tool.read_only:
-                self._held_writes.discard(request)
-            else:
+            if not self._with_tool(call, tool or self._catalog.last_known(name)).tool.read_only:
                 self._held_writes.add(request)
             if len(request.message.raw) > LARGE_CALL_BYTES:
                 held.job = CheckArguments(request, call, trust_schema=tool is not None)
@@ -242,7 +240,8 @@ class CallGate:
             self._out.append(Log(f"the server's tools/list {problem}, so calls go on unvalidated"))
         elif all(held.judged_by is self._catalog.current(held.call.tool.name) for held in waiting):
             self._catalog.confirmed_until = pause_end
+        known = self._catalog.last_known  # a tool that was unknown has counted as one that writes
+        self._held_writes -= {held.request for held in waiting if known(held.call.tool.name).read_only}
         for held in waiting:
             if held.request in self.held:
-                self._attempt(held, self._check)
-        self._advance()
+                self._go_on(held, self._check)

@@ -97,7 +97,9 @@ def test_tools_of_the_same_name_reach_their_own_servers_after_a_refused_probe(hu
 
 
 def test_each_server_has_its_own_limits_and_one_tool_retrieves_from_all(hub):
-    settings = "max_tool_result_bytes = 8000\n[tools.seen]\nhidden = true\n[servers.b.tools.text]\n"
+    settings = (
+        "max_tool_result_bytes = 8000\nkeep = 'head'\n[tools.seen]\nhidden = true\n[servers.b.tools.text]\n"
+    )
     with hub(settings + "max_tool_result_bytes = 2000", a=RAW_SERVER, b=RAW_SERVER) as client:
         start(client, "a", "b")
         for server, size, low, cap in ("a", 50_000, 2000, 8000), ("b", 60_000, 0, 2000):

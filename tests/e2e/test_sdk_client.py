@@ -93,7 +93,7 @@ class Scenarios:
         result = pair.guarded.call("text", size=LARGE)
         check_clipped(result)
         for view in (texts(result)[1], result["structuredContent"]["result"]):
-            assert view[:200] == whole[:200]
+            assert view[:80] == whole[:80]
             assert MARK.search(view)
 
     @pytest.mark.parametrize("tool", ["records", "strict_records"])

@@ -48,6 +48,15 @@ def test_a_valid_read_does_not_wait_behind_a_listing_but_a_write_keeps_its_place
     assert rig.ids_sent() == [valid, repaired, write, after_it]
 
 
+@pytest.mark.parametrize("tools", [("text", "sleep"), ("text", "sleep", "write", "text", "sleep")])
+def test_calls_that_wait_for_the_same_listing_keep_their_order(tools):
+    rig = Rig()
+    rig.pages.clear()
+    calls = [rig.call(tool, content="c") for tool in tools]
+    rig.server_says({"id": rig.sent[0].id, "result": {"tools": TOOLS}})
+    assert rig.ids_sent() == calls
+
+
 @pytest.mark.parametrize("second", [{"tools": TOOLS, "nextCursor": ""}, {"tools": []}])
 def test_an_empty_next_cursor_leaves_validation_on(second):
     rig = Rig()
