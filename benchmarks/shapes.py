@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import random
 from collections.abc import Callable
 from typing import Any
@@ -195,6 +196,25 @@ RESULTS: dict[str, Callable[[int], Case]] = {
     "3 MB nested 100 deep": _deep_object,
     "3 MB structured, with a schema": _structured,
 }
+
+
+def _in_structure(items: list[Any], name: str = "") -> Case:
+    result = {**of_text(OPENING).result, "structuredContent": {"name": name, "items": items}}
+    return Case(result, ensure_ascii=True)
+
+
+_POINT = [13.404954, 52.520008]
+_PATH = "C:\\Users\\me\\src\\app\\main.txt"
+
+AWKWARD: dict[str, Callable[[], Case]] = {
+    "coordinates": lambda: _in_structure([_POINT] * 1_250_000, "Zurich"),
+    "coordinates, and one \\u escape": lambda: _in_structure([_POINT] * 1_250_000, "Zürich"),
+    "Windows paths, and a lone surrogate": lambda: _in_structure([_PATH] * 800_000, "\ud83d"),
+    "half the values NaN": lambda: _in_structure([1.5, math.nan] * 3_000_000),
+    "a million blocks": lambda: Case({"content": [{"type": "text", "text": "word"}] * 1_000_000}),
+    "130,000 one-byte blocks": lambda: Case({"content": [{"type": "text", "text": "x"}] * 130_000}),
+}
+"""Shapes on which a decoder would take forty times their size. Only their memory is measured."""
 
 
 def forwarded_arguments(scale: int) -> Case:

@@ -1,18 +1,21 @@
 """Every shape by every route, at the usual size and at ten times that."""
 
+import re
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from functools import cache, partial
+from pathlib import Path
 
 import orjson
 
 import mcp_guard
 from benchmarks import routes, shapes
 from benchmarks.cases import CAP, OPENING, Case
+from benchmarks.clients import Client, StdioClient
 from benchmarks.samples import expect, longest_wait, round_trip, whole_command
 from benchmarks.scratch import Site
-from benchmarks.tables import Table, Wanted, growth, show
+from benchmarks.tables import Table, Wanted, growth, show, verdict
 from benchmarks.timing import Figure, Sample, compare, milliseconds_since
 
 SCALES = (1, 10)
@@ -34,12 +37,18 @@ _TOOLS = 500
 Shape = Callable[[int], Case]
 Figures = dict[str, list[Figure]]
 """By column, one for each scale."""
+Peak = tuple[float, Figure]
+"""The MiB of a message, and the most that the guard took."""
 
 
 def run(wanted: Wanted) -> list[Table]:
     legend = "in ms: at the usual size / at ten times that, and the growth."
     matrix = Table(["", *ROUTES, _COMMAND_LINE, _LIBRARY], f"One call, {legend}")
-    rows = {label: partial(_calls, shape, _clip) for label, shape in shapes.RESULTS.items()}
+    peaks: dict[str, Peak] = {}
+    rows = {
+        label: partial(_calls, shape, _clip, on_peak=partial(peaks.__setitem__, label))
+        for label, shape in shapes.RESULTS.items()
+    }
     rows["1 MB arguments, forwarded"] = partial(
         _calls, shapes.forwarded_arguments, None, flags=("--max-argument-bytes", "16MiB")
     )
@@ -53,7 +62,38 @@ def run(wanted: Wanted) -> list[Table]:
     for label in ("3 MB text", "3 MB JSON", "a million tiny items", "3 MB structured, with a schema"):
         if wanted(f"wait behind {label}"):
             _add(waits, f"wait behind {label}", partial(_waits, shapes.RESULTS[label]))
-    return [matrix, waits]
+    peaks |= {label: _one_call(shape()) for label, shape in shapes.AWKWARD.items() if wanted(label)}
+    return [matrix, waits, _memory(peaks)]
+
+
+def _memory(peaks: dict[str, Peak]) -> Table:
+    title = "Peak memory on stdio in MiB, preview included. Timed shapes are at ten times their size."
+    table = Table(["", "message", "peak", "80 + 5 x message", "holds"], title)
+    for label, (message, peak) in peaks.items():
+        most = 80 + 5 * message
+        table.add(
+            f"memory: {label}",
+            *map(show, (message, peak, most)),
+            verdict(peak, at_most=most),
+            of_guard=[peak],
+        )
+    return table
+
+
+def _peak(site: Site, client: Client, tool: str) -> Peak:
+    assert isinstance(client, StdioClient)
+    status = Path(f"/proc/{client.process.pid}/status").read_text()
+    found = re.search(r"VmHWM:\s*(\d+)", status)
+    return (site.folder / f"{tool}.json").stat().st_size / 2**20, int(found[1]) / 1024 if found else "exits"
+
+
+def _one_call(case: Case) -> Peak:
+    with Site({"large": case}) as site:
+        client = routes.guard(site)
+        _, result = client.call("large", case.arguments)
+        is_clipped = "mcp-guard/clipped" in result.get("_meta", {})
+        message, peak = _peak(site, client, "large")
+        return message, peak if is_clipped else "wrong"
 
 
 def _add(table: Table, label: str, measure: Callable[[], Figures]) -> None:
@@ -74,7 +114,12 @@ def _tools(shape: Shape) -> dict[str, Case]:
     return {f"x{scale}": shape(scale) for scale in SCALES}
 
 
-def _calls(shape: Shape, library: Callable[[Case], Sample] | None, flags: tuple[str, ...] = ()) -> Figures:
+def _calls(
+    shape: Shape,
+    library: Callable[[Case], Sample] | None,
+    flags: tuple[str, ...] = (),
+    on_peak: Callable[[Peak], None] | None = None,
+) -> Figures:
     connect = cache(lambda name: ROUTES[name](site, *flags))
 
     def set_up(name: str, scale: int) -> Sample:
@@ -84,7 +129,10 @@ def _calls(shape: Shape, library: Callable[[Case], Sample] | None, flags: tuple[
         return library(site.cases[tool]) if name == _LIBRARY else _call_command(site, tool, flags)
 
     with Site(_tools(shape)) as site:
-        return _compare([*ROUTES, _COMMAND_LINE, *([_LIBRARY] if library else [])], set_up)
+        figures = _compare([*ROUTES, _COMMAND_LINE, *([_LIBRARY] if library else [])], set_up)
+        if on_peak is not None:
+            on_peak(_peak(site, connect("stdio"), f"x{SCALES[-1]}"))
+        return figures
 
 
 def _call_command(site: Site, tool: str, flags: tuple[str, ...]) -> Sample:

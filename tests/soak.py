@@ -1,6 +1,7 @@
 """`make soak`: mixed calls through one guard, with its upstream killed at random.
 
-It fails unless every call is answered once, and memory and descriptors stay flat.
+It fails unless every call is answered once, and memory and descriptors stay flat. On Linux the
+heavy loads of `loads.py` follow.
 """
 
 import argparse
@@ -28,7 +29,16 @@ def soak(calls, json_result):
     chance = random.Random(1)
     outcomes, waiting, samples = Counter(), set(), []
     clip_id = "none-yet"
-    flags = ("--name", "soak", "--max-tool-result-bytes", str(CAP), "--store-max-bytes", "16MB")
+    flags = (
+        "--name",
+        "soak",
+        "--store",
+        "temporary",
+        "--max-tool-result-bytes",
+        str(CAP),
+        "--store-max-bytes",
+        "16MB",
+    )
     with guarded(*flags) as client:
         client.initialize()
         guard = psutil.Process(client.process.pid)
@@ -83,4 +93,9 @@ if __name__ == "__main__":
         path.write_text(
             json.dumps({"content": [{"type": "text", "text": json.dumps(page)}], "structuredContent": page})
         )
-        sys.exit(None if soak(parser.parse_args().calls, str(path)) else "memory or descriptors grew")
+        if not soak(parser.parse_args().calls, str(path)):
+            sys.exit("memory or descriptors grew")
+    if sys.platform == "linux":
+        from tests import loads
+
+        loads.run()
