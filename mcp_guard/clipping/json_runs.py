@@ -11,10 +11,9 @@ from collections.abc import Collection, Iterator
 from itertools import accumulate, chain, islice
 from typing import cast
 
-import msgspec
-
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, Json, Members, Raw
+from mcp_guard.wire.lists import after_value
 
 RUN_BYTES = 1 << 16
 MOST_RUN_BYTES = 1 << 20
@@ -27,11 +26,10 @@ _FIRST_RUN_BYTES = 1 << 12
 _COMMAS_TRIED = 32
 _FEW_KEYS = 8
 _MOST_SINGLES = 64
+"""And one more for each run's worth of text, as each costs the commas that were tried first."""
 _COMMA = re.compile(rb",")
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _KEY = re.compile(rb'[ \t\r\n]*("(?:[^"\\]++|\\.)*+")[ \t\r\n]*:[ \t\r\n]*')
-_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
-_one_value = msgspec.json.Decoder(Raw).decode
 _FIRST_ITEM = re.compile(rb'(\s*)(\{\s*"[^"]{0,64}"|[\[{"]|)')
 _FIRST_MEMBER = re.compile(rb'(\s*)(?:"[^"]*"\s*:\s*([\[{]))?')
 
@@ -106,7 +104,10 @@ class Container:
             ends = () if not self.is_list and singles < _FEW_KEYS else (comma.start() for comma in commas)
             if (end := next((end for end in ends if self._add_if_whole(value[start:end])), None)) is not None:
                 start, reach = end + 1, RUN_BYTES
-            elif singles < _MOST_SINGLES and (end := self._add_one(value, start)) is not None:
+            elif (
+                singles < _MOST_SINGLES + start // RUN_BYTES
+                and (end := self._add_one(value, start)) is not None
+            ):
                 if end == last:
                     return
                 start, reach, singles = end + 1, _FIRST_RUN_BYTES, singles + 1
@@ -131,7 +132,7 @@ class Container:
     def _add_one(self, value: memoryview, start: int) -> int | None:
         """Add the one item or member at `start`, and give the place of the comma or bracket after it."""
         opening = (_SPACE if self.is_list else _KEY).match(value, start)
-        end = opening and _after_value(value, opening.end())
+        end = opening and after_value(value, opening.end())
         if (
             not opening
             or not end
@@ -191,16 +192,6 @@ class Container:
             # A `Raw` holds on to all the text that it was read from.
             self.strays[key] = run[key].copy() if len(run[key]) < RUN_BYTES else run[key]
         return len(run)
-
-
-def _after_value(text: memoryview, start: int) -> int | None:
-    """The first byte that is not white space after the value at `start`. The parser names it in its error."""
-    try:
-        _one_value(text[start:])
-    except ValueError as error:
-        if found := _TRAILING.search(str(error)):
-            return start + int(found[1]) - 1
-    return None
 
 
 def _values(run: _Parsed) -> list[Raw]:

@@ -61,13 +61,17 @@ def _likely_end(text: memoryview, start: int) -> int | None:
 
 
 def _sure_end(text: memoryview, start: int) -> int:
-    """The parser says where an item ends by its complaint about the comma or bracket behind it."""
-    after = start
-    while after - start <= _RUN_BYTES and after < len(text):
-        try:
-            codec.checked(Raw(text[after:]))
-        except msgspec.DecodeError as error:
-            if (trailing := _TRAILING.search(str(error))) is None:  # only white space is left
-                return len(text) - 1
-            after += int(trailing[1])
-    return after - 1
+    end = start - 1
+    while end - start < _RUN_BYTES and end < len(text) - 1:
+        end = after_value(text, end + 1) or len(text) - 1  # or only white space is left
+    return end
+
+
+def after_value(text: memoryview, start: int) -> int | None:
+    """The first byte that is not white space after the value at `start`, by the parser's complaint."""
+    try:
+        codec.checked(Raw(text[start:]))
+    except msgspec.DecodeError as error:
+        if trailing := _TRAILING.search(str(error)):
+            return start + int(trailing[1]) - 1
+    return None
