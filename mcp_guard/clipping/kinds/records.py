@@ -4,7 +4,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
+from operator import itemgetter
 
 from mcp_guard.clipping.kinds.lines import Selection
 from mcp_guard.clipping.kinds.preview import Cutter, Preview, Resume
@@ -66,9 +67,10 @@ class _RecordCutter:
         selection = Selection(text, budget - len(told.encode()))
         if len(text) - records.end <= selection.room // 8:
             selection.take(records.end, len(text))
-        shown = end = 0
         room = selection.room
-        for _, record_end in chain.from_iterable(records.spans(*run) for run in self._runs):
+        whole_runs = bisect_right(self._runs, room, hi=len(self._runs) - 1, key=itemgetter(1))
+        shown, end = self._firsts[whole_runs], self._runs[whole_runs - 1][1] if whole_runs else 0
+        for _, record_end in records.spans(*self._runs[whole_runs]):
             line_end = record_end + text.startswith(b"\r", record_end)
             line_end += text.startswith(b"\n", line_end)
             if line_end > room:

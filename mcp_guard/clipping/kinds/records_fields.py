@@ -8,7 +8,7 @@ import sys
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, compress, islice
+from itertools import accumulate, chain, compress, islice, repeat
 from operator import itemgetter
 from types import GenericAlias
 from typing import Any, NamedTuple, get_args
@@ -78,6 +78,7 @@ class _Tally:
         self.values: Counter[Any] | None = Counter()
         """None once there are many."""
         self.value_places: dict[Any, list[int]] = {}
+        self._placed = 0
 
     def add(self, column: Sequence[Any], place: Place, *, has_values: bool) -> None:
         self.count += len(column)
@@ -85,16 +86,18 @@ class _Tally:
         if self.values is None or not has_values:
             self.values = None
             return
-        is_constant = column[0] == column[-1] and column.count(column[0]) == len(column)
-        counts = {column[0]: len(column)} if is_constant else Counter(column)
-        self.values.update(counts)
+        if column[0] == column[-1] and column.count(column[0]) == len(column):
+            self.values[column[0]] += len(column)
+        else:
+            self.values.update(column)
         if len(self.values) > _MOST_VALUES:
             self.values, self.value_places = None, {}
-            return
-        for value, count in counts.items():
-            places, at = self.value_places.setdefault(value, []), -1
-            for _ in range(min(count, _PLACES - len(places))):
-                places.append(place(at := column.index(value, at + 1)))
+        elif (placed := sum(map(min, self.values.values(), repeat(_PLACES)))) > self._placed:
+            self._placed = placed
+            for value, count in self.values.items():
+                places, at = self.value_places.setdefault(value, []), -1
+                for _ in range(min(count, _PLACES) - len(places)):
+                    places.append(place(at := column.index(value, at + 1)))
 
 
 class Field:
