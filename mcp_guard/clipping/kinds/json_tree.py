@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 
 from mcp_guard.clipping import kinds
@@ -186,7 +187,9 @@ class _Json:
                 told = _with_lines(told, f"In {abridge(jq_path(cut.path), 48)}: {inner}", room)
         if cuts[0].path in self.shrinker.trees:
             names = b", ".join(self.shrinker.names_of_items(cuts[0].path)[cuts[0].kept :]).decode()
-            return _with_lines(told, f"The items left out, by their first field: {names}", room)
+            return _with_lines(
+                told, f"Left out of {abridge(jq_path(cuts[0].path), 48)}, by first field: {names}", room
+            )
         # Only what holds a good part of the text is worth a map of its own.
         large = [cut for cut in cuts[:_MOST_MAPS] if cut.lost_bytes * 12 > len(self._text)]
         profiled = [(cut.path, profile) for cut in large if (profile := self._profile(cut)) is not None]
@@ -214,8 +217,10 @@ class _Json:
     def _records_map(self, path: Path, profile: Profile, room: int) -> str:
         container = self.shrinker.container_at(path)
 
+        entry = cache(container.entry)
+
         def find(index: int, most: int) -> tuple[str, bytes, bool]:
-            step, value = container.entry(index)
+            step, value = entry(index)
             shrunk = shrink(value, most)
             return abridge(jq_path((*path, step)), 90), shrunk.json, not shrunk.cuts
 

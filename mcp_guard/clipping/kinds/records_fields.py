@@ -159,6 +159,10 @@ class Field:
             return ""
         return ", ".join(self._describe(kind, tally, records, briefly) for kind, tally in present)
 
+    def is_detail(self, records: int) -> bool:
+        """Whether it lies inside another field, and few records have it."""
+        return self.depth > 1 and self._present * _RARE <= records
+
     @property
     def varies(self) -> bool:
         """Whether it has counts or a range to tell."""

@@ -124,7 +124,8 @@ class Profile:
     def _odd_lines(self, find: Find, room: int, most: int) -> Iterator[str]:
         for rank, (index, reasons) in enumerate(self._odd[:most]):
             why = abridge_bytes("; ".join(reasons[:3]), 160)
-            place, text, is_whole = find(index, max(_LEAST_RECORD_BYTES, room - len(why.encode()) - 96))
+            words = len(f"Odd, at {find(index, _MOST_BYTES)[0]} ({why}), in part: ".encode())
+            place, text, is_whole = find(index, max(_LEAST_RECORD_BYTES, room - words - 1))
             forms = [f"Odd, at {place} ({why})."]
             if is_whole or not rank:
                 forms.insert(0, f"Odd, at {place} ({why}){'' if is_whole else ', in part'}: {text.decode()}")
@@ -135,8 +136,9 @@ class Profile:
             yield line
 
     def _fields_line(self, room: int) -> str:
-        fields = list(self._root.walk())
-        has_more = any(field.has_more for field in fields)
+        every = list(self._root.walk())
+        fields = [field for field in every if not field.is_detail(self.count)]
+        has_more = len(fields) < len(every) or any(field.has_more for field in fields)
         for briefly in (False, True):
             told = {field: field.describe(self.count, briefly=briefly) for field in fields}
             entries = {field: f"{field.name or 'each'}: {text}" for field, text in told.items() if text}
