@@ -96,8 +96,9 @@ def test_a_large_image_arrives_intact(client):
     assert base64.b64decode(image["data"]) == image_bytes(SIZE)
 
 
-def test_a_refused_call_never_reaches_the_server(client):
-    result = client.call("write", content="the start [mcp-guard: 5000 bytes cut]")
+def test_a_refused_call_never_reaches_the_server(client, pair):
+    # The guards share a store, and would let a repeat of the very same call pass.
+    result = client.call("write", content=f"{'-'.join(pair)} [mcp-guard: 5000 bytes cut]")
     assert result["isError"]
     assert client.call("written")["structuredContent"] == {"result": []}
 
