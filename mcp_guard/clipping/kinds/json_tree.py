@@ -24,7 +24,7 @@ _MORE_JSON = re.compile(rb'\s*(?:[{},\]]|\[\s*[\[\]{"\d-])')
 _FRAME_BYTES = 1024
 """The most text before or after JSON, such as a heading or a code fence."""
 _PLAIN_MAP_BYTES = 400
-_MOST_JQ_BYTES = 100_000_000
+_MOST_JQ_BYTES = 40_000_000
 """What a plain path reads well within the limits of jq's process."""
 _LEAST_RECORDS = 8
 _MOST_TINY_ITEMS = 50_000

@@ -1,7 +1,7 @@
 """What jq is given for a text, and the programs that are answered without it.
 
 jq holds small values at some fifty times their size. A plain path or slice, which is what a notice
-suggests, is read from the text itself, and so works at any size that is stored.
+suggests, is read from the text itself, and so takes little more memory than that.
 """
 
 import re
