@@ -204,7 +204,7 @@ def test_a_url_that_cannot_be_reached_is_a_failure():
     assert "connection refused" in json.loads(done.stdout)["error"]["message"]
 
 
-@pytest.mark.skipif(ON_WINDOWS and sys.prefix != sys.base_prefix, reason="a venv's launcher holds the pipe")
+@pytest.mark.skipif(ON_WINDOWS, reason="a venv's launcher, or Wine's console, holds the pipe too")
 def test_a_server_that_closes_its_stdout_counts_as_dead():
     with hurried(python("os.close(1); time.sleep(300)")) as client:
         assert "closed its stdin or stdout" in client.request("ping")["error"]["message"]
