@@ -60,10 +60,6 @@ class Selection:
         self._starts[first:last], self._ends[first:last] = [start], [end]
         return True
 
-    def take_line(self, start: int, end: int, most: int) -> bool:
-        """Show one line, of which no more than about `most` bytes are kept."""
-        return self.take_as(start, end, shorten(self._text, start, end, most))
-
     def take_as(self, start: int, end: int, line: Shortened) -> bool:
         """Show `line` in place of these bytes. If some are shown already, all must fit as they are."""
         saved = end - start - len(line.text)

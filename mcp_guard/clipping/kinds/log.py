@@ -11,7 +11,14 @@ from functools import cached_property
 from mcp_guard.clipping.kinds.lines import Selection, line_numbers
 from mcp_guard.clipping.kinds.log_choice import LineChooser
 from mcp_guard.clipping.kinds.log_survey import Survey, repeats, sample_lines
-from mcp_guard.clipping.kinds.log_words import Signal, signals, visible, without_margin
+from mcp_guard.clipping.kinds.log_words import (
+    SURE_FAILURE,
+    Signal,
+    compile_bytes,
+    signals,
+    visible,
+    without_margin,
+)
 from mcp_guard.clipping.kinds.preview import Cutter, Preview, Resume
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import abridge_bytes
@@ -27,6 +34,7 @@ _WORD = re.compile(rb"[A-Za-z\x80-\xff]")
 _NUMBER = re.compile(rb"\d+")
 _NUMBER_OR_HASH = re.compile(rb"\b[a-f]+\d[0-9a-f]*\b|\d[0-9a-f]*\b|\d+")
 _WORDS_AND_A_NUMBER = re.compile(rb"(?=\D*\d).*?[A-Za-z]{2} .")
+_SENTENCE = compile_bytes(rb"(?:[A-Za-z\x80-\xff']+[,.]? +){7}")
 _LOGGED = {Signal.LOGGED, Signal.FAILURE, Signal.SUCCESS}
 
 
@@ -36,14 +44,21 @@ def read(text: bytes) -> Cutter | None:
 
 
 def _is_log(text: bytes, sample: list[bytes]) -> bool:
-    """Whether many lines look logged, throughout or at one end, or most repeat with other numbers."""
-    if len(sample) >= _LEAST_LINES and _logged_share(sample) >= 1 / 4:
+    """Whether many lines look logged, or it is no prose and reports a failure, or its lines repeat."""
+    throughout = _logged_share(sample)
+    if throughout >= 1 / 4:
         return True
     first = text[:_END_BYTES].split(b"\n", _END_LINES)[:-1]
     last = text[-_END_BYTES:].rsplit(b"\n", _END_LINES)[1:]
-    if any(len(lines) >= _LEAST_LINES and _logged_share(lines) >= 1 / 2 for lines in (first, last)):
+    at_an_end = max(_logged_share(first), _logged_share(last))
+    if at_an_end >= 1 / 2 or b"\x1b[" in b"".join(first + last):
         return True
-    if b"\x1b[" in b"".join(first + last) or (_logged_share(last) >= 1 / 8 and any(map(_fails, last))):
+    if len(sample) < _LEAST_LINES:
+        return False
+    is_prose = sum(bool(_SENTENCE.search(line)) for line in sample) * 3 >= sum(map(bool, sample))
+    if any(Signal.FAILURE in signals(line) for line in (last[-4:] if is_prose else last)):
+        return True
+    if not is_prose and max(throughout, at_an_end / 4) >= 1 / 25 and SURE_FAILURE.search(text):
         return True
     numbered = [line for line in set(sample) if _WORDS_AND_A_NUMBER.match(line)]
     return repeats(numbered) * 2 >= max(2 * _LEAST_LINES, len(sample))
@@ -52,10 +67,6 @@ def _is_log(text: bytes, sample: list[bytes]) -> bool:
 def _logged_share(lines: list[bytes]) -> float:
     lines = [line for line in lines if line.strip()]
     return sum(not _LOGGED.isdisjoint(signals(line)) for line in lines) / max(_LEAST_LINES, len(lines))
-
-
-def _fails(line: bytes) -> bool:
-    return Signal.FAILURE in signals(line)
 
 
 class _Log:

@@ -18,7 +18,7 @@ from mcp_guard.clipping.kinds.log_survey import Survey
 from mcp_guard.clipping.kinds.log_words import Signal, signals, visible, without_margin
 
 _SURE = 1000
-"""The worth of a plain failure, of the end, and of a log's only odd line."""
+"""The worth of a plain failure, of the end, and about that of a log's only odd line."""
 _POSSIBLE = 500
 _START = 600
 _BY_SIGNAL = {Signal.VERDICT: 300, Signal.RED: 200, Signal.PLACE: 100, Signal.MILD: -400}
@@ -133,12 +133,12 @@ class LineChooser:
 
     def _starting_points(self, last: int) -> list[_Step]:
         steps: list[_Step] = [(-worth, -start, _BOTH, 1) for start, worth in self.failures.items()]
-        odd, counts = self._survey.odd, self._survey.counts
-        for start in odd[:_MOST_ODD_LINES]:
-            line = self.line(start)
-            worth = _SURE - _DOUBLING * log2(len(odd) * (counts.get(line.pattern) or 1))
+        odd = {start: self.line(start) for start in self._survey.odd[:_MOST_ODD_LINES]}
+        counts = {start: self._survey.counts.get(line.pattern) or 1 for start, line in odd.items()}
+        rivals = 1 + sum(count == 1 for count in counts.values())
+        for start, line in odd.items():
             if line.cost < _SURE:
-                steps.append((-worth, -start, _BOTH, 16))
+                steps.append((_DOUBLING * log2(rivals * counts[start]) - _SURE, -start, _BOTH, 16))
         return [*steps, (-_SURE, -last, _UP, 0.5), (-_START, 0, _DOWN, 4)]
 
     def _take(self, selection: Selection, start: int, budget: int) -> bool:

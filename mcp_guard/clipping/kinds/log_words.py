@@ -52,7 +52,7 @@ _RULES = {
         _words(r"(?i:[1-9]\d* (?:\w+ )?(?:failed|failing|failures?|errors?))"),
         _words("(?i:panicked|segmentation fault|core dumped|undefined reference|out of memory|assertion)"),
         rf"{_BEFORE}(?i:error|fatal|panic|exception|failed|failure)(?: ?\[?[A-Z]+\d+\]?)?(?:{_CODE})*[:!\]]",
-        r"\w(?:Error|Exception)(?:[:)\x1b]|\r?$)",
+        r"\w(?:Error|Exception)(?:: |\) |:?\x1b)|(?:^|[:\]] |\s\w+\.)[\w.]*\w(?:Error|Exception):?\r?$",
         r"\d:\d+\S* +\S*error\b|\*\*\* .*Error|level=(?:error|fatal)",
         r'(?:HTTP/[\d.]+"? |(?i:status)[=:] ?)5\d\d\b',
         r"(?i:\b(?:exit(?:ed)?|returned)(?: with| non-zero| exit| code| status)+[:= ]+-?[1-9]|\bexit [1-9])",
@@ -71,8 +71,8 @@ _RULES = {
     Signal.LOGGED: [
         r"\x1b\[|\r.|\d\d:\d\d:\d\d|^\W{0,3}\d+\.\d{3}|^\d{10}|\d ?(?:m?s|%|[kKMG]i?B)(?:$|[\s)\]/])",
         _words("TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|OK|SKIP(?:PED)?"),
-        r"^(?:\S+ )?\[?(?:debug|info|warn|warning|error|note|ok)\b|: (?:warning|note):|\[ *\d+/\d+\]",
-        r"^\W*[A-Z][a-z]+(?:ing|ed):? +\S*[\d/._]\w|^[$+] \w",
+        r"^(?:\S+ )?\[?(?:debug|info|warn|warning|error|note|ok)\b|: (?:warning|note):",
+        r"^\W*[A-Z][a-z]+(?:ing|ed):? +\S*[\d/._]\w|^[$+] \w|\[ *\d+(?:/| of )\d+\]",
         r'^\s+(?:at \S+[ (]|File ")|^\s*\d+ \|(?: |$)',
         r"^\S+ (?:\S+ )*--?[A-Za-z]\S* (?:\S+ )*--?[A-Za-z]|^ +[A-Z]{2,6} +\S+\.\w+$",
     ],
@@ -86,7 +86,7 @@ _NONE_FAILED = re.compile(_RULES[Signal.NONE_FAILED][0].encode())
 _MARGIN = re.compile(
     rb"(?:[^\n]{0,80}?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d)?\]?:? ?"
     rb"|\[ *\d+\.\d+s?\] |\d{10}[.\d]* )?"
-    rb"(?:[\w.-]+ +\| |[\w.-]+ [\w.-]+\[\d+\]: |#\d+ [\d.]+ |\[[^\]\n]{1,40}\]:? )?"
+    rb"(?:[\w.-]+ +\| |(?:[\w.-]+ )?[\w./-]+\[\d+\]: |#\d+ [\d.]+ |\[[^\]\n]{1,40}\]:? )?"
 )
 
 _OPTIONS = re2.Options()

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from mcp_guard.clipping.kinds.lines import Selection, line_numbers
+from mcp_guard.clipping.kinds.lines import Selection, line_numbers, shorten
 from tests.clipping.kinds.stretches import check_size, check_stretches
 
 TEXT = b"".join(b"line %d\n" % number for number in range(1, 101))
@@ -52,6 +52,6 @@ def test_line_numbers_count_from_one():
 def test_a_long_line_is_taken_without_its_middle():
     text = b"first\n" + "é".encode() * 500 + b"\nlast\n"
     selection = Selection(text, 200)
-    assert selection.take_line(6, 1007, 40) and selection.take(0, 6)
+    assert selection.take_as(6, 1007, shorten(text, 6, 1007, 40)) and selection.take(0, 6)
     preview = selection.preview({})
     assert check_stretches(text, preview) == [(0, 36), (998, 1007)]

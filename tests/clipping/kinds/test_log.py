@@ -73,6 +73,13 @@ def test_the_one_line_unlike_the_rest_is_shown(usual, odd, count):
     assert joined([odd]) in preview_of(lines, 2048).text
 
 
+def test_an_odd_line_comes_before_the_first_of_each_common_pattern():
+    tables = [name(random.Random(n)) for n in range(20)]
+    lines = [f"12:00:01 migration {n}_{tables[n // 100]} applied" for n in range(2000)]
+    lines[815] = "12:00:01 migration 815_orders skipped"
+    assert b"skipped" in preview_of(lines, 800).text
+
+
 def test_a_failed_test_is_found_among_thousands_of_logged_errors():
     rng = random.Random(0)
     lines = [f"12:00:01 ERROR {name(rng)} {name(rng)}" for _ in range(9000)]
@@ -169,6 +176,8 @@ def test_only_styles_and_overwritten_progress_go_without_a_mark(line, shown):
         ("Tests run: 9, Failures: 0, Errors: 0", False),
         ("12 passed; 0 failed", False),
         ("exited with 0", False),
+        ("test_cart.py:9: AssertionError", True),
+        ("app.py:3:from errors import StoreError", False),
     ],
 )
 def test_a_failure_is_told_from_a_line_that_only_has_the_word(line, fails):
@@ -187,6 +196,14 @@ def test_a_failure_is_told_from_a_line_that_only_has_the_word(line, fails):
 )
 def test_other_text_is_no_log(lines):
     assert log.read(joined(lines)) is None
+
+
+@pytest.mark.parametrize("lines_after", [0, 400])
+def test_plain_output_with_a_failure_is_a_log(lines_after):
+    rng = random.Random(0)
+    lines = [f"{name(rng)}.hs" if n % 10 else f"Linking {name(rng)}.o" for n in range(900)]
+    lines.insert(900 - lines_after, "Main.hs:3:1: error: no instance")
+    assert b"no instance" in preview_of(lines, 1024).text
 
 
 def test_no_earlier_kind_takes_a_log():
