@@ -17,7 +17,7 @@ from mcp_guard.wire import codec
 from mcp_guard.wire.text import mark, utf8_floor
 
 _LEAST_RECORDS = 2
-_MOST_REPR_BYTES = 20_000_000
+_MOST_REPR_BYTES = 10_000_000
 """What jq's process converts well within its time."""
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
 _INDENT = re.compile(rb"[\r\n]\s*")
