@@ -1,14 +1,13 @@
 """Wrapping any document either raises ConfigError, or gives one that unwraps to the original.
 
-    python fuzz/config_editor.py -max_total_time=60
-
-Random bytes are almost never a config, so an input is a list of splices into one of the examples.
+python fuzz/config_editor.py -max_total_time=60
 """
 
 import sys
 from pathlib import Path
 
 import atheris
+from splices import spliced
 
 with atheris.instrument_imports(include=["mcp_guard"]):
     from mcp_guard.cli import unwrap
@@ -79,14 +78,7 @@ def check(path, text):
 def splice_and_check(data):
     choices = atheris.FuzzedDataProvider(data)
     path, text = choices.PickValueInList(SEEDS)
-    while choices.remaining_bytes():
-        start = choices.ConsumeIntInRange(0, len(text))
-        end = start + choices.PickValueInList([0, 0, 0, 1, 2, 7, 30])
-        piece = choices.PickValueInList([*PIECES, "", None])
-        if piece is None:
-            piece = choices.ConsumeUnicodeNoSurrogates(choices.ConsumeIntInRange(1, 200))
-        text = text[:start] + piece + text[end:]
-    check(path, text)
+    check(path, spliced(choices, text, PIECES))
 
 
 if __name__ == "__main__":

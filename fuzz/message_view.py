@@ -6,6 +6,7 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["mcp_guard"]):
+    from mcp_guard.arguments.check import check_arguments
     from mcp_guard.clipping.notice import Retrieval
     from mcp_guard.clipping.outputs import Measured
     from mcp_guard.config.model import Server
@@ -13,6 +14,7 @@ with atheris.instrument_imports(include=["mcp_guard"]):
     from mcp_guard.config.targets import Command
     from mcp_guard.guard import actions
     from mcp_guard.guard.guard import Guard
+    from mcp_guard.rpc.incoming import ToClient
     from mcp_guard.wire.parse import parse
 
 CAP = 1024
@@ -67,7 +69,7 @@ def check(data):
         for part in data[1:].split(b"\x1f", 2)
     ]
     output, arguments, schema = (*parts, b"", b"")[:3]
-    guard = Guard(SERVER, retrieval_tool=None, new_id=lambda: "id", check_write_back=lambda call: None)
+    guard = Guard(SERVER, retrieval_tool=None, new_id=lambda: "id")
     tool = b'{"name":"t","annotations":{"readOnlyHint":true},"inputSchema":{%b},"outputSchema":{%b}}' % (
         schema,
         schema,
@@ -87,8 +89,12 @@ def check(data):
                 todo += guard.from_upstream(parse(b'{"jsonrpc":"2.0","id":1,%b}' % (shape % output)))
             case actions.Cap() as cap:
                 capped = Measured(cap.message, cap.method, cap.call).clip([Retrieval("read_clipped_x", "id")])
-                todo += guard.capped(cap, capped)
-            case actions.ToClient(packet) if packet.is_response:
+                todo += guard.done(cap, capped)
+            case actions.CheckWriteBack() as job:
+                todo += guard.done(job, None)
+            case actions.CheckArguments() as job:
+                todo += guard.done(job, check_arguments(job.call, trust_schema=job.trust_schema))
+            case ToClient(packet) if packet.is_response:
                 answers.append(packet.raw)
             case actions.Log(line):
                 assert "internal error" not in line, line

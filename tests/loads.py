@@ -5,21 +5,24 @@ Each returns what it measured, and fails if a call goes unanswered or a figure i
 
 import asyncio
 import json
+import os
 import re
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.support.http_client import open_client, request
 from tests.support.listening import listening
 from tests.support.wire_client import GUARD, WireClient, guarded, texts
 
 SERVER = [sys.executable, "-S", str(Path(__file__).with_name("support") / "bulk_server.py")]
-FLAGS = ("--store", "temporary", "--name", "load")
+FLAGS = ("--name", "load")
 AT_ONCE = 40
 LARGE_BYTES = 30_000_000
 MOST_PEAK_MIB = 700
@@ -148,7 +151,8 @@ def run(only=""):
     for name, load in LOADS.items():
         if only in name:
             start = time.monotonic()
-            print(f"{name}: {load()} ({time.monotonic() - start:.0f} s)", flush=True)
+            with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, XDG_CACHE_HOME=cache):
+                print(f"{name}: {load()} ({time.monotonic() - start:.0f} s)", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,84 @@
+"""Each kind of text takes any text, or declines it. Its preview fits, is UTF-8, and is JSON if the text was.
+
+The kinds are called directly, as the registry would hide an exception behind a plainer preview.
+"""
+
+import json
+import sys
+from importlib import import_module
+from random import Random
+
+import atheris
+from splices import spliced
+
+with atheris.instrument_imports(include=["mcp_guard"]):
+    from mcp_guard.clipping import kinds
+    from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES
+
+    READERS = {kind: import_module(f"{kinds.__name__}.{kind}").read for kind in kinds.KINDS}
+
+from tests.clipping.kinds import documents, records
+from tests.clipping.kinds.stretches import check_size
+
+WRITERS = (
+    *(documents.python_source, documents.markdown_page, documents.html_page, documents.unified_diff),
+    *(documents.several_files, documents.yaml_tree, documents.titled_prose),
+)
+LOG = "".join(f"12:00:{n:02} INFO step {n} passed\n" for n in range(60))
+LOG += 'Traceback (most recent call last):\n  File "a.py", line 3, in f\nValueError: no\n' + LOG
+SAMPLES = [
+    *(write(Random(1), 8)[0] for write in WRITERS),
+    *(write(records.orders(40)) for write in records.FORMATS.values()),
+    *(LOG, json.dumps({"exit": 1, "stdout": LOG}), json.dumps({"items": records.pods(20), "next": "a"})),
+]
+PIECES = [
+    *"\"'\\,:|;\t\n\r #<>[]{}()-+0é😀\ufeff\x00\x0c\u2028",
+    *(
+        "\r\n",
+        "\n\n",
+        "\x1b[31m",
+        "\x1b[0m",
+        "error: ",
+        "```\n",
+        "# a\n",
+        "===\n",
+        "<h1>",
+        "</h1>",
+        "<script>",
+    ),
+    *(
+        "<!--",
+        "&amp;",
+        "@@ -1,2 +1,2 @@\n",
+        "diff --git a/x b/x\n",
+        "--- a/x\n",
+        "def f():\n",
+        '"""',
+        "==> a <==\n",
+    ),
+    *("null", "1e999", "\\ud800", "QUJD", "[mcp-guard: 5 bytes cut]"),
+]
+
+
+def is_json(text):
+    try:
+        return isinstance(json.loads(text, parse_int=len, parse_constant=int), list | dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def check(data):
+    choices = atheris.FuzzedDataProvider(data)
+    sample, budget = choices.PickValueInList(SAMPLES), choices.ConsumeIntInRange(LEAST_PREVIEW_BYTES, 4000)
+    text = spliced(choices, sample, PIECES).encode()
+    budget = min(budget, len(text) - 1)
+    for kind, read in READERS.items() if budget >= LEAST_PREVIEW_BYTES else ():
+        if (cutter := read(text)) is not None:
+            preview = cutter.cut(budget)
+            check_size(preview, budget)
+            assert kind != "json_tree" or not is_json(text) or is_json(preview.text)
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, check)
+    atheris.Fuzz()

@@ -1,0 +1,68 @@
+"""However the cache folder's files are damaged, a read gives the stored bytes or none, and never raises."""
+
+import base64
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["mcp_guard"]):
+    from mcp_guard.arguments.shown import Shown
+    from mcp_guard.arguments.targets import target_of
+    from mcp_guard.arguments.writeback import judge
+    from mcp_guard.clipping.kinds.preview import Excerpt
+    from mcp_guard.clipping.views import Original, Span
+    from mcp_guard.retrieval.stores import folder_store, record_file
+    from mcp_guard.retrieval.stores.layout import pack
+    from mcp_guard.wire import codec
+
+record_file.CHUNK_BYTES = 512
+folder_store.STALLED_SECONDS = 0  # nobody is still writing
+
+TEXT = b"".join(b"line %d of a file that was clipped\n" % number for number in range(100))
+SHOWN = TEXT[:1200] + b"[mcp-guard: 2290 bytes cut]"
+ORIGINAL = Original(TEXT, (Span(1, 0, len(TEXT)),), b"[]", True, 1024)
+RECORD = b"".join(pack(ORIGINAL))
+NOTE = Shown().note_clip("a", "", target_of(b'{"path":"a"}'), ORIGINAL, [Excerpt(SHOWN, 2290)], 10**6)
+WRITE_BACK = codec.dumps({"path": "a", "content": SHOWN.decode()})
+
+
+def damaged(choices, data):
+    for _ in range(choices.ConsumeIntInRange(0, 3)):
+        start = choices.ConsumeIntInRange(0, min(len(data), choices.PickValueInList([80, len(data)])))
+        piece = choices.ConsumeBytes(choices.ConsumeIntInRange(0, 12))
+        data = data[:start] + piece + data[start + choices.PickValueInList([len(piece), 0, len(data)]) :]
+    return data
+
+
+def check(data):
+    choices, cache = atheris.FuzzedDataProvider(data), Path(os.environ["XDG_CACHE_HOME"])
+    shutil.rmtree(cache, ignore_errors=True)
+    writer, reader = (folder_store.FolderStore(100_000, 1000) for _ in range(2))
+    assert writer.put("a", ORIGINAL)
+    writer.add_note(base64.b64encode(damaged(choices, base64.b64decode(NOTE))))
+    writer.close()
+    for path in sorted(filter(Path.is_file, cache.rglob("*"))):
+        path.write_bytes(damaged(choices, path.read_bytes()))
+
+    start, end = sorted(choices.ConsumeIntInRange(0, len(RECORD) + 1) for _ in range(2))
+    assert reader.fetch("a", start, end) in (RECORD[start:end], b"")
+    shown = Shown()
+    shown.learn(*reader.notes_if_changed(None))
+    judge(WRITE_BACK, shown, "")
+    shown.note_page("a", "text", TEXT[1200:], 1200, len(TEXT))
+    reader.sweep()
+    assert reader.put("b", ORIGINAL) and reader.fetch("b", 0, len(RECORD)) == RECORD
+    reader.close()
+
+
+if __name__ == "__main__":
+    if sys.platform != "linux":
+        sys.exit("only on Linux can XDG_CACHE_HOME keep this away from your own cache folder")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = os.path.join(folder, "cache")
+        atheris.Setup(sys.argv, check)
+        atheris.Fuzz()
