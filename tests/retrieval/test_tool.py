@@ -11,6 +11,7 @@ from mcp_guard.clients.limits import PRESETS
 from mcp_guard.retrieval.stores.store import new_id
 from mcp_guard.retrieval.tool import answer, definition
 from tests.retrieval.shelf import Reply, original, pages
+from tests.support.values import compact
 
 
 def test_the_definition_is_short_read_only_and_has_only_plain_types():
@@ -96,6 +97,14 @@ def test_for_gemini_the_first_block_is_never_bare_json(shelf):
 
 def test_the_default_part_is_the_view_that_was_clipped(shelf):
     assert shelf.keep("short", structured='{"a":1}', text_was_clipped=False)().data == '{"a":1}'
+
+
+def test_jq_reads_a_text_as_lines_where_the_structure_only_wraps_it(shelf):
+    log = 'a "line" of é\n' * 50
+    wrapped = shelf.keep(log, structured=compact({"content": log}))
+    assert wrapped(jq="length").data == "50"
+    assert wrapped(part=".content", line=-1).data == 'a "line" of é\n'
+    assert shelf.keep(log, structured=compact({"content": log, "code": 1}))(jq=".code").data == "1"
 
 
 def test_a_missing_part_names_those_that_exist(shelf):

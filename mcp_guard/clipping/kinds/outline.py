@@ -210,12 +210,14 @@ class Outline:
         return f"{part.start}{joint}{part.end - part.start if self.by_offset else part.end - 1}"
 
     def _unlisted(self, listed: int) -> Iterator[str]:
-        if (more := len(self.starts) - listed) and self.upper_first:
-            yield f"Not listed: {more} more. grep finds one by name."
+        more = len(self.starts) - listed
+        unlisted = f"Not listed: {more} more {self.title.lower()}"
+        if more and self.upper_first:
+            yield f"{unlisted}. grep finds one by name."
         elif more:
             index = self._ranked[listed]
             longest = self._places[self._successors[index]] - self._places[index]
-            yield f"Not listed: {more} more, of up to {longest} lines. grep for one by name, with context."
+            yield f"{unlisted}, of up to {longest} lines. grep for one by name, with context."
         if self.stop is not None:
             unit = "offset" if self.by_offset else "line"
             yield f"Not searched from {unit} {self._places[-1]} on: use grep."

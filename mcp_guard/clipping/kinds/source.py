@@ -67,7 +67,7 @@ _STATEMENT = re.compile(
     b"|".join(
         [
             rb"(?:import|from|package|using|use|require|export|extern|template|typedef|static|const|let|var"
-            rb"|type|pub|public|async|%b|%b) \S" % (_FUNCTION, _CONTAINER),
+            rb"|type|pub|public|async|del|assert|raise|%b|%b) \S" % (_FUNCTION, _CONTAINER),
             rb"impl\b|#|@\w|[\"']use |[(!;]+function|[\])}]|\{$|%b|(?:ALTER|INSERT|SET|GRANT) " % _SQL,
             rb"(?:end|else|try|except|finally|public|private|protected)\b(?:$|.*:)|(?:if|elif|for|with) .*:$",
             rb"[\w$.\[\]\"', ]++(?:: [^=]++)?[+|]?= |[\w$.:]++(?:\(|! ?[({])",  # an assignment, a call

@@ -49,17 +49,19 @@ def parts_for_jq(record: Record, name: str | int | None) -> Iterator[tuple[str, 
     tried = likely[:_BLOCKS_TRIED]
     if spans and spans[0] not in tried and (record.text_was_clipped or not record.structured.size):
         tried.insert(0, spans[0])
-    if len(spans) == 1 and not likely and not record.structured.size:
+    # A structure that only wraps the text, as in {"content": TEXT}, is no better a thing to query.
+    has_structure = record.structured.size > 0 and not (record.text_was_clipped and _wraps_text(record))
+    if len(spans) == 1 and not likely and not has_structure:
         tried = []  # it is all of the text
     for span in tried:
         others = f' only ("part":"text" reads all {len(spans)})' if len(likely) == len(spans) > 1 else ""
         yield f"block {span.number}{others}", record.block(span)
-    yield ("structured", record.structured) if record.structured.size else ("text", record.text)
+    yield ("structured", record.structured) if has_structure else ("text", record.text)
 
 
 def follow_path(record: Record, name: str | int | None, path: Path) -> tuple[str, Part]:
     """The value at a path in a part's JSON, as a text of its own. It may lead through JSON in a string."""
-    for _, part in parts_for_jq(record, name):
+    for _, part in (*parts_for_jq(record, name), *[("", record.structured)] * (name is None)):
         with suppress(*codec.UNREADABLE, LookupError):
             value = part.read(0, part.size)
             for step in path:
@@ -71,6 +73,16 @@ def follow_path(record: Record, name: str | int | None, path: Path) -> tuple[str
                 value = codec.unquote(found) if codec.kind(found) == codec.STRING else bytes(found)
             return abridge(jq_path(path), 60), Part.of(value)
     raise RetrievalError(f'There is no JSON with a value at {abridge(jq_path(path), 60)}. Try "jq":"keys".')
+
+
+def _wraps_text(record: Record) -> bool:
+    """Whether the structure is one member, which is a string that opens and ends as the text does."""
+    text, structure = record.text, record.structured
+    opening = codec.quote(text.read(0, text.floor(_EDGE_BYTES)))[:-1]
+    ending = codec.quote(text.read(text.ceiling(text.size - _EDGE_BYTES), text.size))[1:] + b"}"
+    key, _, value = structure.read(0, len(opening) + _EDGE_BYTES).partition(b'":')
+    is_string = key.startswith(b'{"') and value.startswith(opening)
+    return is_string and structure.read(structure.size - len(ending), structure.size) == ending
 
 
 def _looks_like_json(text: Part, span: Span) -> bool:
