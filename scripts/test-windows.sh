@@ -1,12 +1,10 @@
-#!/bin/sh
-# Runs tests on Windows Python under Wine. Arguments go to pytest, in place of the usual choice of tests.
+#!/usr/bin/env bash
+# Runs tests on Windows Python under Wine. Arguments go to pytest, in place of tests/every-system.txt.
 # It installs what it needs under .tools/windows, without root. The machine needs Debian on x86-64,
 # micromamba and binutils, and the project's .venv for uv.
-set -eu
+set -euo pipefail
 
 PYTHON_VERSION=3.12
-TESTS="tests/system tests/transports/test_pipe.py tests/e2e/test_stdio.py tests/e2e/test_faults_processes.py
-    tests/cli/test_early.py tests/e2e/test_retrieval.py tests/retrieval tests/clients"
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 tools=$root/.tools/windows
@@ -73,6 +71,6 @@ export WINEPREFIX="$tools/prefix" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtm
 export WINEPATH="Z:$python;Z:$python/Library/bin" LD_LIBRARY_PATH="$libraries" LC_ALL=C.UTF-8
 unset DISPLAY PYTHONDONTWRITEBYTECODE
 cd "$root"
-# shellcheck disable=SC2086 # a list of paths
-[ $# -gt 0 ] || set -- $TESTS
-exec "$debian/root/usr/lib/wine/wine64" "$python/python.exe" -m pytest -p no:cacheprovider "$@" </dev/null
+[ $# -gt 0 ] || set -- @tests/every-system.txt
+# Through a pipe, as Python does not start under Wine 8 when its output is a file.
+"$debian/root/usr/lib/wine/wine64" "$python/python.exe" -m pytest -p no:cacheprovider "$@" </dev/null 2>&1 | cat
