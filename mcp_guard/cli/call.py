@@ -6,11 +6,10 @@ from codecs import BOM_UTF8
 from collections.abc import Collection
 from dataclasses import replace
 
-from mcp_guard.cli.entries import UPSTREAMS, Subject, read_subjects
 from mcp_guard.cli.options import add_options
 from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.probe import UPSTREAMS, GuardConfig, Probe, read_guards, run_probes
 from mcp_guard.cli.terminal import complain, counted, one_line, printable, show
-from mcp_guard.cli.visit import Visit, run_visits
 from mcp_guard.clipping.results import CLIPPED_KEY
 from mcp_guard.config.model import Config
 from mcp_guard.errors import ConfigError, suggestion
@@ -39,45 +38,45 @@ def main(argv: list[str]) -> int:
         "--structured", action="store_true", help="show structuredContent in place of content"
     )
     add_options(parser)
-    options, subjects = read_subjects(parser, argv)
+    options, guards = read_guards(parser, argv)
     if not options.tool.isprintable():
         raise ConfigError(f"{options.tool!r} is not a tool's name")
     arguments = _read_arguments(options.arguments)
 
-    config, tool = _entry_for(options.tool, subjects)
+    config, tool = _entry_for(options.tool, guards)
     config, prefix = _server_for(tool, config)
-    visit = Visit(config, lambda session: session.call_tool(tool, arguments), prefix)
-    if not run_visits(visit.run):
+    probe = Probe(config, lambda session: session.call_tool(tool, arguments), prefix)
+    if not run_probes(probe.run):
         return 1
-    for note in visit.notes:
+    for note in probe.notes:
         complain(note)
-    result = visit.result
+    result = probe.result
     if result is None:
-        complain(visit.failure)
+        complain(probe.failure)
         return 1
     is_error = codec.get(result, "isError") is True
     lines = [printable(text.removesuffix("\n")) for text in _view(result, structured=options.structured)]
     if len(lines) > 1 and CLIPPED_KEY in codec.get_members(result, "_meta"):
         lines.insert(1, "")  # between the notice and the preview
-    if visit.records:
-        lines += ["", _sizes(visit.records[-1], is_error=is_error)]
+    if probe.records:
+        lines += ["", _sizes(probe.records[-1], is_error=is_error)]
     show([*lines, *_about_retrieval(result, config)])
     return int(is_error)
 
 
-def _entry_for(tool: str, subjects: list[Subject]) -> tuple[Config, str]:
+def _entry_for(tool: str, guards: list[GuardConfig]) -> tuple[Config, str]:
     """The guard that has the tool, and its name there."""
-    for subject in sorted(subjects, key=lambda subject: -len(subject.key)):
-        config, own = subject.config, tool.removeprefix(names.join(subject.key, "") if subject.key else "")
+    for guard in sorted(guards, key=lambda guard: -len(guard.key)):
+        config, own = guard.config, tool.removeprefix(names.join(guard.key, "") if guard.key else "")
         if config and (own != tool or tool == config.retrieval_tool):
             return config, own
         if own != tool:
-            raise ConfigError(f"{subject.path}: {subject.key} cannot be called from here: {subject.problem}")
-    configs = {subject.key: subject.config for subject in subjects if subject.config}
+            raise ConfigError(f"{guard.path}: {guard.key} cannot be called from here: {guard.problem}")
+    configs = {guard.key: guard.config for guard in guards if guard.config}
     if len(configs) > 1:
         raise _no_such_server(tool, configs)
     if not configs:
-        problems = "; ".join(f"{subject.key}: {subject.problem}" for subject in subjects)
+        problems = "; ".join(f"{guard.key}: {guard.problem}" for guard in guards)
         raise ConfigError(f"no server can be called from here ({problems})")
     return next(iter(configs.values())), tool
 

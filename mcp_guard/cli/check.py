@@ -9,11 +9,10 @@ from typing import IO, TypeVar
 
 import anyio
 
-from mcp_guard.cli.entries import UPSTREAMS, Subject, read_subjects
 from mcp_guard.cli.options import add_options
 from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.probe import UPSTREAMS, GuardConfig, Probe, read_guards, run_probes
 from mcp_guard.cli.terminal import counted, one_line, printable, show, table
-from mcp_guard.cli.visit import Visit, run_visits
 from mcp_guard.config.model import Config, Server
 from mcp_guard.config.targets import Remote
 from mcp_guard.runtime.session import Session
@@ -30,18 +29,18 @@ _STDERR_LINES = 15
 
 
 @dataclass(frozen=True)
-class _Found:
+class _ServerReport:
     identity: str
     revision: str
     tools: list[Tool]
 
 
 @dataclass
-class _Check:
-    subject: Subject
+class _ServerCheck:
+    guard: GuardConfig
     server: Server
     is_one_of_several: bool
-    found: _Found | None = None
+    found: _ServerReport | None = None
     failure: str = ""
     notes: list[str] = field(default_factory=list)
     stderr: list[str] = field(default_factory=list)
@@ -62,14 +61,14 @@ def main(argv: list[str]) -> int:
         help="how long to wait for a server (default 60)",
     )
     add_options(parser)
-    options, subjects = read_subjects(parser, argv)
+    options, guards = read_guards(parser, argv)
     if not options.timeout > 0:
         parser.error("--timeout must be more than 0 seconds")
     checks = [
-        _Check(subject, server, len(subject.config.servers) > 1)
-        for subject in subjects
-        if subject.config
-        for server in subject.config.servers
+        _ServerCheck(guard, server, len(guard.config.servers) > 1)
+        for guard in guards
+        if guard.config
+        for server in guard.config.servers
     ]
 
     async def check_all() -> None:
@@ -77,31 +76,31 @@ def main(argv: list[str]) -> int:
             for check in checks:
                 tasks.start_soon(_run, check, options.timeout)
 
-    if not run_visits(check_all):
+    if not run_probes(check_all):
         return 1
-    for path, in_file in groupby(subjects, lambda subject: subject.path):
+    for path, in_file in groupby(guards, lambda guard: guard.path):
         if path is not None:
             show([one_line(f"In {path}:"), ""])
-        for subject in in_file:
-            if subject.config is None:
-                state = "failed" if subject.is_broken else "not checked"
-                show([one_line(f"{subject.key}: {state}: {subject.problem}"), ""])
+        for guard in in_file:
+            if guard.config is None:
+                state = "failed" if guard.is_broken else "not checked"
+                show([one_line(f"{guard.key}: {state}: {guard.problem}"), ""])
             for check in checks:
-                if check.subject is subject:
+                if check.guard is guard:
                     show([*_describe(check), ""])
-    broken = sum(subject.is_broken for subject in subjects)
+    broken = sum(guard.is_broken for guard in guards)
     failures = broken + sum(check.found is None for check in checks)
-    show([*_unused_tables(checks), _conclusion(subjects, len(checks) + broken, failures)])
+    show([*_unused_tables(checks), _conclusion(guards, len(checks) + broken, failures)])
     return int(failures > 0 or not checks)
 
 
-async def _run(check: _Check, seconds: float) -> None:
+async def _run(check: _ServerCheck, seconds: float) -> None:
     """Look at a server alone, for its own names and errors. One of several must then pass the hub too."""
     config = _alone(check.server)
-    found = await _visit(check, Visit(config, _look), seconds)
+    found = await _probe(check, Probe(config, _look), seconds)
     if found and check.is_one_of_several:
-        hub = Visit(config, Session.list_tools, prefix=check.server.name)
-        if await _visit(check, hub, seconds) is None:
+        hub = Probe(config, Session.list_tools, prefix=check.server.name)
+        if await _probe(check, hub, seconds) is None:
             stateless = found.revision in STATELESS_REVISIONS
             advice = f". It speaks only {found.revision}: give it a guard of its own" if stateless else ""
             check.failure = f"it works alone, but not as one of several: {check.failure.rstrip('.')}{advice}"
@@ -109,23 +108,23 @@ async def _run(check: _Check, seconds: float) -> None:
     check.found = found
 
 
-async def _visit(check: _Check, visit: Visit[T], seconds: float) -> T | None:
+async def _probe(check: _ServerCheck, probe: Probe[T], seconds: float) -> T | None:
     with tempfile.TemporaryFile() as stderr:
         with anyio.move_on_after(seconds):
-            await visit.run(stderr)
+            await probe.run(stderr)
         check.stderr = _last_lines(stderr)
-    check.notes, check.failure = check.notes or visit.notes, visit.failure
-    if visit.result is None and not visit.failure:
+    check.notes, check.failure = check.notes or probe.notes, probe.failure
+    if probe.result is None and not probe.failure:
         why = "waits for you to sign in" if isinstance(check.server.target, Remote) else "is slow to start"
         check.failure = f"no answer in {seconds:g} s (raise --timeout if it {why})"
-    return None if check.failure else visit.result
+    return None if check.failure else probe.result
 
 
-async def _look(session: Session) -> _Found:
+async def _look(session: Session) -> _ServerReport:
     name_and_version = (codec.get(session.server_info, key) for key in ("name", "version"))
     identity = " ".join(str(part) for part in name_and_version if part) or "unnamed"
     tools = [Tool(str(codec.get(tool, "name")), tool) for tool in await session.list_tools()]
-    return _Found(identity, session.revision, tools)
+    return _ServerReport(identity, session.revision, tools)
 
 
 def _alone(server: Server) -> Config:
@@ -141,7 +140,7 @@ def _last_lines(file: IO[bytes]) -> list[str]:
     return file.read().decode(errors="replace").rstrip().splitlines()[-_STDERR_LINES:]
 
 
-def _describe(check: _Check) -> list[str]:
+def _describe(check: _ServerCheck) -> list[str]:
     server, found = check.server, check.found
     details = [one_line(note) for note in check.notes]
     if found is None:
@@ -153,7 +152,7 @@ def _describe(check: _Check) -> list[str]:
         if found.tools:
             details += table([_HEADINGS, *(_limits(server, tool) for tool in found.tools)], right=(2, 3, 7))
         details += [one_line(problem) for tool in found.tools for problem in _problems(tool)]
-    key = check.subject.key
+    key = check.guard.key
     if key and server.settings.entry not in (None, key):
         details.append(one_line(f"Its --entry is not {key}, so notices name a wrong tool: run wrap again."))
     name = f"{key}, {server.name}" if key and check.is_one_of_several else key or server.name
@@ -188,7 +187,7 @@ def _problems(tool: Tool) -> list[str]:
     ]
 
 
-def _unused_tables(checks: list[_Check]) -> list[str]:
+def _unused_tables(checks: list[_ServerCheck]) -> list[str]:
     """A slip in a table's name is no error, yet it leaves the tool unhidden or its cap unset."""
     tables: dict[str, str] = {}
     used = set()
@@ -203,11 +202,11 @@ def _unused_tables(checks: list[_Check]) -> list[str]:
     return [one_line(f"{place} matches no tool.") for place in tables if place not in used]
 
 
-def _conclusion(subjects: list[Subject], servers: int, failures: int) -> str:
+def _conclusion(guards: list[GuardConfig], servers: int, failures: int) -> str:
     if failures:
         return f"{failures} of {counted(servers, 'server')} failed."
     if not servers:
         return "No server could be checked. `mcp-guard wrap` puts the guard before them."
-    tools = [tool for subject in subjects if subject.config and (tool := subject.config.retrieval_tool)]
+    tools = [tool for guard in guards if guard.config and (tool := guard.config.retrieval_tool)]
     added = f" The guard adds the tool{'s' * (len(tools) > 1)} {', '.join(tools)}." if tools else ""
     return one_line(f"{counted(servers, 'server')} ok.{added}")

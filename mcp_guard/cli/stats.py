@@ -46,7 +46,7 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 @dataclass(slots=True)
-class Counts:
+class ToolCounts:
     calls: int = 0
     clips: int = 0
     refusals: int = 0
@@ -59,7 +59,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ToolSummary:
     calls: int
     p50_bytes: int | None
     p99_bytes: int | None
@@ -73,7 +73,7 @@ class Summary:
     histogram: list[int]
 
 
-def summarize(*parts: Counts) -> Summary:
+def summarize(*parts: ToolCounts) -> ToolSummary:
     sizes = sorted(size for part in parts for size in part.sizes)
     edges = [0, *(bisect_right(sizes, limit) for limit in BUCKET_LIMITS), len(sizes)]
 
@@ -81,7 +81,7 @@ def summarize(*parts: Counts) -> Summary:
         """By nearest rank, so it is always a size that was seen."""
         return sizes[(len(sizes) * percent - 1) // 100] if sizes else None
 
-    return Summary(
+    return ToolSummary(
         calls=sum(part.calls for part in parts),
         p50_bytes=percentile(50),
         p99_bytes=percentile(99),
@@ -98,13 +98,13 @@ def summarize(*parts: Counts) -> Summary:
 
 @dataclass(slots=True)
 class _StoredClip:
-    counts: Counts
+    counts: ToolCounts
     was_read: bool = False
 
 
-class Tally:
+class EventTotals:
     def __init__(self) -> None:
-        self.tools: defaultdict[tuple[str, str], Counts] = defaultdict(Counts)
+        self.tools: defaultdict[tuple[str, str], ToolCounts] = defaultdict(ToolCounts)
         """By server and tool."""
         self.skipped_lines = 0
         self._records = 0
@@ -203,7 +203,7 @@ _HEADINGS = (
 _HEIGHTS = "·▁▂▃▄▅▆▇█"
 _BAR_CELLS = 30
 
-Row = tuple[str, str, Summary]
+Row = tuple[str, str, ToolSummary]
 
 
 def main(argv: list[str]) -> int:
@@ -212,21 +212,21 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print exact figures as JSON")
     options = parser.read(argv)
 
-    tally = Tally()
+    totals = EventTotals()
     for path in options.files:
         try:
-            tally.read(os.path.expanduser(path))
+            totals.read(os.path.expanduser(path))
         except OSError as error:
             raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    tally.charge_retrievals()
-    rows = [(server, tool, summarize(counts)) for (server, tool), counts in sorted(tally.tools.items())]
+    totals.charge_retrievals()
+    rows = [(server, tool, summarize(counts)) for (server, tool), counts in sorted(totals.tools.items())]
     rows.sort(key=lambda row: row[2].largest_bytes or 0, reverse=True)
-    total = summarize(*tally.tools.values())
-    show((_as_json if options.json else _as_text)(rows, total, tally.skipped_lines))
+    total = summarize(*totals.tools.values())
+    show((_as_json if options.json else _as_text)(rows, total, totals.skipped_lines))
     return 0
 
 
-def _as_json(rows: list[Row], total: Summary, skipped_lines: int) -> list[str]:
+def _as_json(rows: list[Row], total: ToolSummary, skipped_lines: int) -> list[str]:
     report = {
         "tools": [{"server": server, "tool": tool, **asdict(summary)} for server, tool, summary in rows],
         "total": asdict(total),
@@ -236,7 +236,7 @@ def _as_json(rows: list[Row], total: Summary, skipped_lines: int) -> list[str]:
     return [json.dumps(report, indent=2)]
 
 
-def _as_text(rows: list[Row], total: Summary, skipped_lines: int) -> list[str]:
+def _as_text(rows: list[Row], total: ToolSummary, skipped_lines: int) -> list[str]:
     lines = ["No calls are recorded yet."]
     if rows:
         shown = [*rows, ("total", "", total)] if len(rows) > 1 else rows
@@ -254,7 +254,7 @@ def _as_text(rows: list[Row], total: Summary, skipped_lines: int) -> list[str]:
     return lines
 
 
-def _cells(server: str, tool: str, summary: Summary) -> list[str]:
+def _cells(server: str, tool: str, summary: ToolSummary) -> list[str]:
     return [
         server,
         tool,

@@ -180,13 +180,13 @@ def _summary(verb: str, options: argparse.Namespace, changed: list[Plan]) -> str
 def _list_configs(verb: str) -> None:
     rows = [(client, path) for client in CLIENTS.values() for path in find_files(client)]
     for client, path in rows:
-        print(one_line(f"{client.name:16}{path}  ({_census(path, client)})"))
+        print(one_line(f"{client.name:16}{path}  ({_count_servers(path, client)})"))
     if not rows:
         print("Found no client's config, in this folder or in yours.")
     print(f"\nNothing changed. Next: mcp-guard {verb} --client NAME, or mcp-guard {verb} FILE")
 
 
-def _census(path: Path, client: Client) -> str:
+def _count_servers(path: Path, client: Client) -> str:
     try:
         entries = list(read_client_file(path, client).entries())
     except ConfigError as error:

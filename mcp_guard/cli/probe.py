@@ -1,0 +1,201 @@
+"""What `call` and `check` share: which guards to try, and a short session with one of their servers.
+
+The guards are the one on the command line, or the entries of a client's config. An entry's Config
+is read as its guard would read it: from its flags, in its environment and in its folder.
+"""
+
+import argparse
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import chdir, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, Generic, TypeVar
+
+import anyio
+
+from mcp_guard.cli.options import read_options
+from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.terminal import complain
+from mcp_guard.clients.entry import CannotRewrite, Entry, translate_variables
+from mcp_guard.clients.guard_line import read_guard_line
+from mcp_guard.clients.rules import servers_of
+from mcp_guard.clients.table import client_named
+from mcp_guard.config.model import Config, Server
+from mcp_guard.config.table import PREFIX, expand
+from mcp_guard.config.targets import Command
+from mcp_guard.errors import ConfigError
+from mcp_guard.guard.record import CallRecord
+from mcp_guard.runtime import loop
+from mcp_guard.runtime.assembly import open_service
+from mcp_guard.runtime.session import RequestFailed, Session, converse
+from mcp_guard.transports.endpoint import Endpoint
+
+UPSTREAMS = "(-- COMMAND [ARG...] | --url URL | --config FILE | --client NAME)"
+
+
+@dataclass(frozen=True)
+class GuardConfig:
+    """One guard to try."""
+
+    config: Config | None
+    key: str = ""
+    """Its key in the client's config, if it comes from one."""
+    path: Path | None = None
+    problem: str = ""
+    """Why there is no Config."""
+    is_broken: bool = False
+    """Whether the problem would stop its guard too."""
+
+
+def read_guards(parser: Parser, argv: list[str]) -> tuple[argparse.Namespace, list[GuardConfig]]:
+    if not any(word.partition("=")[0] in ("--", "--url", "--config") for word in argv):
+        options, unknown = parser.parse_known_intermixed_args(argv)
+        if options.client is not None and not unknown:
+            # Each entry has its own preset. The other flags are laid over the entry's.
+            picker = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+            picker.add_argument("--client")
+            others = picker.parse_known_args(argv)[1]
+            found = servers_of(client_named(options.client))
+            return options, [_guard_of(parser, others, path, entry) for path, entry in found]
+    options, config = read_options(parser, argv)
+    return options, [GuardConfig(config)]
+
+
+def _guard_of(parser: Parser, flags: list[str], path: Path, entry: Entry) -> GuardConfig:
+    try:
+        return GuardConfig(_config(parser, flags, path, entry), entry.name, path)
+    except (CannotRewrite, ConfigError) as problem:
+        return GuardConfig(None, entry.name, path, str(problem), isinstance(problem, ConfigError))
+
+
+def _config(parser: Parser, flags: list[str], path: Path, entry: Entry) -> Config:
+    def expanded(value: object) -> str:
+        return expand(translate_variables(value, entry.client.variables, path), "it")
+
+    line = read_guard_line(entry.argv or [])
+    if line is None:
+        raise CannotRewrite("it is not guarded")
+    if not line.separable:
+        raise CannotRewrite(f"its guard runs inside `{line.launcher[0]}`")
+    if entry.launch.get("envFile"):
+        raise CannotRewrite("only the client reads its `envFile`")
+    own = [*map(expanded, replace(line, launcher=[], command=[]).argv[1:])]
+    command = ["--", *map(expanded, line.command)] if line.command else []
+    added = entry.mapping(entry.client.env_key)
+    variables = _inherited(entry) | {name: expanded(added[name]) for name in added if added[name] is not None}
+    folder = os.path.abspath(os.path.expanduser(expanded(entry.launch.get("cwd") or "")))
+    if not os.path.isdir(folder):
+        raise ConfigError(f"its `cwd`, {folder}, is not a folder")
+    with chdir(folder), _environment(variables):
+        _, config = read_options(parser, [*own, *flags, *command])
+    return replace(config, servers=tuple(_started_in(folder, server) for server in config.servers))
+
+
+def _inherited(entry: Entry) -> dict[str, str]:
+    """Our own environment, less the guard's settings where the client would not pass them on."""
+    passed_on = entry.launch.get("env_vars") or ()
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if entry.client.inherits_environment
+        or name in passed_on
+        or not name.startswith((PREFIX, "XDG_CONFIG_HOME"))
+    }
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    ours = dict(os.environ)
+    os.environ.clear()
+    try:
+        try:
+            os.environ.update(variables)
+        except (OSError, ValueError):
+            raise ConfigError("its environment has a name or a value that no variable can have") from None
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(ours)
+
+
+def _started_in(folder: str, server: Server) -> Server:
+    if not isinstance(server.target, Command):
+        return server
+    return replace(server, target=server.target._replace(cwd=os.path.join(folder, server.target.cwd or "")))
+
+
+T = TypeVar("T")
+
+_current: "ContextVar[Probe[Any]]" = ContextVar("probe")
+
+
+@dataclass
+class Probe(Generic[T]):
+    """A short session through the guard, with a person watching."""
+
+    config: Config
+    talk: Callable[[Session], Awaitable[T]]
+    prefix: str | None = None
+    """Put a hub before the one server, as `run` does where there are several. This is its name there."""
+    result: T | None = None
+    failure: str = ""
+    records: list[CallRecord] = field(default_factory=list)
+    logged: list[str] = field(default_factory=list)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the guard logged, but for what the failure says again."""
+        return [line for line in self.logged if line not in self.failure]
+
+    async def run(self, child_stderr: IO[bytes] | None = None) -> None:
+        """Connect and talk. Probes that overlap need a task each, by which their log lines are told apart."""
+        _current.set(self)
+        async with open_service(
+            self.config, observe=self.records.append, child_stderr=child_stderr
+        ) as service:
+            serve: Callable[[Endpoint], Awaitable[object]] = service.serve
+            if self.prefix is not None:
+                from mcp_guard.runtime.hub import run_hub
+
+                serve = partial(
+                    run_hub, servers={self.prefix: serve}, retrieval_tool=self.config.retrieval_tool
+                )
+            try:
+                await converse(serve, self._talk)
+            except RequestFailed as error:
+                self.failure = self.failure or str(error)
+
+    async def _talk(self, session: Session) -> None:
+        self.result = await self.talk(session)
+
+
+def run_probes(work: Callable[[], Awaitable[None]]) -> bool:
+    """Run the work, and return False if a signal cut it short. Either way, every server has ended."""
+
+    async def until_signalled() -> bool:
+        scope = anyio.CancelScope()
+        async with loop.stop_signals(scope.cancel):
+            with scope:
+                await work()
+        if scope.cancel_called:
+            complain("interrupted")
+        return not scope.cancel_called
+
+    logging.getLogger("mcp_guard").addFilter(_hold_as_note)
+    return loop.run(until_signalled)
+
+
+def _hold_as_note(record: logging.LogRecord) -> bool:
+    """Keep a log line for its probe's report. A warning, such as where to sign in, cannot wait for that."""
+    probe = _current.get(None)
+    if probe is not None and "is left out" in str(record.msg) and isinstance(record.args, tuple):
+        probe.failure = str(record.args[-1])  # the hub goes on without the server, and only logs why
+        return False
+    if probe is None or record.levelno > logging.INFO:
+        return True
+    probe.logged.append(record.getMessage())
+    return False
