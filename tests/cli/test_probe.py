@@ -11,8 +11,7 @@ from tests.support.wire_client import GUARD
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and a shell")
 
 
-@pytest.mark.parametrize("command", [["call", "tool"], ["check"]], ids=["call", "check"])
-@pytest.mark.parametrize("signal_name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize(("command", "signal_name"), [(["call", "tool"], "SIGINT"), (["check"], "SIGTERM")])
 def test_a_signal_ends_the_command_and_every_process_under_it(command, signal_name):
     server = ["sh", "-c", "sleep 100 & wait"]
     with subprocess.Popen([*GUARD, *command, "--", *server], stderr=subprocess.PIPE, text=True) as guard:

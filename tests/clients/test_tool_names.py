@@ -2,6 +2,7 @@ import pytest
 
 from mcp_guard.clients.limits import PRESETS
 from mcp_guard.clients.tool_names import name_in_client, name_in_notice, retrieval_tool_name
+from tests.support.wire_client import guarded, texts
 
 LONG = "a-rather-long-key-for-a-company-wide-server"
 
@@ -54,3 +55,19 @@ def test_each_clients_name_for_a_tool(preset, key, tool, seen):
 )
 def test_a_notice_gives_the_short_name_where_the_full_one_is_not_certain(key, client):
     assert name_in_notice("read_clipped_a", key, client) == "read_clipped_a"
+
+
+@pytest.mark.parametrize(
+    ("flags", "hints", "named"),
+    [((), 1, "read_clipped_a"), (("--client", "gemini", "--entry", "k"), 0, "mcp_k_read_clipped_a")],
+)
+def test_a_known_client_gets_one_hint_without_a_preset_and_the_full_name_with_an_entry(flags, hints, named):
+    hello = {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "clientInfo": {"name": "gemini-cli-mcp-client"},
+    }
+    with guarded("--name", "a", *flags) as client:
+        client.request("initialize", hello)
+        assert f" call {named} " in texts(client.call("text", size=500_000)["result"])[0]
+        assert client.stderr.count("--client gemini") == hints
