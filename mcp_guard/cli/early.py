@@ -55,4 +55,4 @@ def _is_surely_valid(flag: str, value: str) -> bool:
         from mcp_guard.clients.limits import PRESETS
 
         return value in PRESETS
-    return flag == "--name" and value.isprintable() and value[:1].isalnum()
+    return flag in ("--name", "--entry") and value.isprintable() and value[:1] not in ("", "-")

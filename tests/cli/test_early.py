@@ -15,13 +15,15 @@ from tests.config.reading import read, server
 from tests.support.wire_client import GUARD
 
 
-@pytest.mark.parametrize("flags", ["", "--name 'my server'", *(f"--client {c} --name a" for c in PRESETS)])
+@pytest.mark.parametrize(
+    "flags", ["", "--name a --entry '@my server'", *(f"--client {c} --name a" for c in PRESETS)]
+)
 def test_what_wrap_writes_gives_the_full_readings_command_before_that_reading(flags):
     argv = shlex.split(f"{flags} -- server --name b --listen --help")
     assert command_before_reading(argv) == server(argv).target
 
 
-FLAGS = st.sampled_from(["--name", "--client", "--keep", "--config", "--name=a", "--listen", "--"])
+FLAGS = st.sampled_from(["--name", "--entry", "--client", "--keep", "--config", "--name=a", "--listen", "--"])
 VALUES = st.sampled_from(["cursor", "Cursor", "", "-a", "--name", "a\udc80", "a" * 500]) | st.text(max_size=4)
 
 

@@ -296,7 +296,9 @@ def test_a_command_that_cannot_start_fails_even_if_nothing_is_asked():
 def test_stdin_and_stdout_may_be_files(tmp_path):
     (tmp_path / "in").write_text(json.dumps(call(1, "text", size=500_000)))
     with open(tmp_path / "in") as stdin, open(tmp_path / "out", "w") as stdout:
-        subprocess.run([*GUARD, "run", "--", *RAW_SERVER], stdin=stdin, stdout=stdout, check=True)
+        subprocess.run(
+            [*GUARD, "run", "--keep", "head", "--", *RAW_SERVER], stdin=stdin, stdout=stdout, check=True
+        )
     assert 0.9 * CAP < text_bytes(json.loads((tmp_path / "out").read_text())["result"]) <= CAP
 
 

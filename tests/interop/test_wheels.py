@@ -124,6 +124,17 @@ def test_the_guard_works_on_the_lowest_versions_that_it_declares(tmp_path):
     tools = ["hypothesis", "jsonschema", "psutil", "pytest", "pytest-timeout"]
     uv(*install, *lowest, *tools)
     uv("pip", "install", "--python", python, "--no-deps", "--editable", CHECKOUT)
-    command = [python, "-m", "pytest", "-q", "-x", "-m", "", "-p", "no:cacheprovider", *LOWEST_VERSIONS_TESTS]
+    command = [
+        python,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-m",
+        "",
+        "-p",
+        "no:cacheprovider",
+        *LOWEST_VERSIONS_TESTS,
+    ]
     done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr
