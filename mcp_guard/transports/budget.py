@@ -12,6 +12,7 @@ Small messages are never charged, and never wait.
 """
 
 import asyncio
+import gc
 import math
 import weakref
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from anyio.lowlevel import RunVar
 
 from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.framing import FrameBuffer
+from mcp_guard.wire.message import Packet
 
 T = TypeVar("T")
 Sender = Literal["client", "server"]
@@ -33,6 +35,7 @@ SMALL_BYTES = 1 << 20
 SLOW_TO_PARSE_BYTES = 4 << 20
 TURN_SECONDS = 1.0
 PATIENCE_SECONDS = 60.0
+_COLLECT_SECONDS = 5.0
 
 
 @dataclass(slots=True, eq=False)
@@ -57,7 +60,7 @@ class InFlightBudget:
         self._waiting: dict[_Charge, None] = {}
         self._turns: dict[Sender, list[_Charge]] = {"client": [], "server": []}
         self._changed = Wakeup()
-        self._last_progress = -math.inf
+        self._last_progress = self._last_collected = -math.inf
 
     def has_room(self, frame: FrameBuffer, sender: Sender) -> bool:
         """Charge a frame for what it holds, and say whether more of it may be read now."""
@@ -71,7 +74,11 @@ class InFlightBudget:
         self._waiting[charge] = None
         try:
             while not self._may_grow(charge):
-                if anyio.current_time() - max(began, self._last_progress) >= PATIENCE_SECONDS:
+                now = anyio.current_time()
+                if now - max(began, self._last_progress, self._last_collected) >= _COLLECT_SECONDS:
+                    self._last_collected = now
+                    gc.collect()  # what a connection that has ended still holds is freed only by this
+                elif now - max(began, self._last_progress) >= PATIENCE_SECONDS:
                     charge.is_dropped = True
                     frame.drop(f"other large messages fill max_in_flight_bytes ({self.limit})")
                     return
@@ -129,6 +136,18 @@ def in_flight() -> InFlightBudget:
     if (budget := _budget.get(None)) is None:
         _budget.set(budget := InFlightBudget())
     return budget
+
+
+class _ClaimedBytes(bytes):
+    claim: object
+
+
+def ending(data: bytes, packet: Packet) -> memoryview:
+    """The bytes that end a packet in a queue of output. They keep its claim until they are written."""
+    if len(packet.raw) > SMALL_BYTES:
+        data = _ClaimedBytes(data)
+        data.claim = packet.claim
+    return memoryview(data)
 
 
 async def parse_aside(frame: FrameBuffer, finish: Callable[[], T]) -> T:

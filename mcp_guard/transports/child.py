@@ -28,9 +28,15 @@ async def open_child(
 ) -> AsyncIterator[Endpoint]:
     """Start a server and give its endpoint. `started` is the command's process, if it is running already."""
     try:
-        child = _Child(started or spawn(command, stderr), limit)
+        process = started or spawn(command, stderr)
     except (OSError, ValueError) as error:
         raise _cannot_start(command, error) from None
+    try:
+        child = _Child(process, limit)
+    except (RuntimeError, MemoryError):
+        with process:
+            ProcessTree(process).kill()
+        raise Closed(f"could not start {command.argv[0]!r}: the system gave no thread to watch it") from None
     try:
         yield child.pipe
     finally:
@@ -50,9 +56,13 @@ class _Child:
         self._process = process
         self._exited = anyio.Event()
         self.pipe = open_pipe(
-            process.stdout, process.stdin, limit, on_eof=self._on_eof, on_broken=self._end_soon
+            process.stdout, process.stdin, limit, "server", on_eof=self._on_eof, on_broken=self._end_soon
         )
-        when_done(lambda: process.wait() is not None, self._on_exit)
+        try:
+            when_done(lambda: process.wait() is not None, self._on_exit)
+        except BaseException:
+            self.pipe.close()
+            raise
 
     def _on_eof(self) -> None:
         if self._exited.is_set():
@@ -71,7 +81,10 @@ class _Child:
         asyncio.get_running_loop().call_later(SHUTDOWN.grace / 2, self._end)
 
     def _end(self) -> None:
-        self.pipe.inbox.close(Closed(_cause_of_end(self._process.returncode)))
+        if self.pipe.is_parsing:  # its last answer is still to come
+            self._end_soon()
+        else:
+            self.pipe.inbox.close(Closed(_cause_of_end(self._process.returncode)))
 
     async def stop(self) -> None:
         """Close the server's stdin, then ask its tree to end, then kill what is left."""

@@ -10,18 +10,21 @@ import queue
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import IO
 
 import anyio
 
 from mcp_guard.system import descriptors
+from mcp_guard.transports import budget
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
 from mcp_guard.transports.memory import Mailbox
 from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.framing import LineReader, one_line
 from mcp_guard.wire.message import Packet, Received
+from mcp_guard.wire.parse import NO_MEMORY
 
 _PIPE_BYTES = 1 << 16
 """What an ordinary pipe holds."""
@@ -39,12 +42,18 @@ class PipeEndpoint(ABC):
         limit: int,
         on_eof: Callable[[], None],
         on_broken: Callable[[], None],
+        sender: budget.Sender = "server",
     ) -> None:
         """The owner closes `inbox` when it knows why the peer has gone, and calls `close` at the end."""
         self.inbox = Mailbox()
         self.has_ended = False
         """Whether `receive` has raised Closed."""
+        self.is_parsing = False
+        """Whether a large line has been read, and is not yet in the inbox."""
         self._loop = asyncio.get_running_loop()
+        self._budget, self._sender = budget.in_flight(), sender
+        self._waiting: asyncio.Task[None] | None = None
+        """What reading is paused for, where that is not room in the inbox."""
         self._reader, self._writer = reader, writer
         self._read_fd, self._write_fd = reader.fileno(), writer.fileno()
         self._on_eof, self._on_broken = on_eof, on_broken
@@ -77,7 +86,7 @@ class PipeEndpoint(ABC):
             self._unsent.append(memoryview(line + b"\n"))
         else:
             descriptors.widen_pipe(self._write_fd)
-            self._unsent += (memoryview(line), memoryview(b"\n"))
+            self._unsent += (memoryview(line), budget.ending(b"\n", packet))
         if was_idle:
             self._write_soon()
 
@@ -102,6 +111,8 @@ class PipeEndpoint(ABC):
     def read_what_is_left(self) -> bool:
         """Take in all that an exited peer wrote. Returns False if some of it may be still to come."""
         self._overdraft_bytes = 2 * descriptors.WIDE_PIPE_BYTES
+        if not self.is_parsing:
+            self._stop_waiting()
         if self._paused:
             self._resume()
         return self._at_eof
@@ -117,11 +128,13 @@ class PipeEndpoint(ABC):
 
     def close(self) -> None:
         self._at_eof = True
+        self._stop_waiting()
+        self._lines = LineReader(0)  # lets go of a line that never ended
         self._close_reader()
         self.stop_writing()
 
     def _resume(self) -> None:
-        if not self._at_eof:
+        if not self._at_eof and self._waiting is None:
             self._paused = False
             self._read_soon()
 
@@ -133,13 +146,42 @@ class PipeEndpoint(ABC):
         # A large buffer is slow to allocate, so it is only asked for in the midst of a large message.
         self._read_bytes = _PIPE_BYTES if chunk.endswith(b"\n") else _LARGE_CHUNK_BYTES
         self._overdraft_bytes -= len(chunk)
+        frame, may_wait = self._lines.frame, self._overdraft_bytes <= 0
+        if frame.held_bytes > budget.SLOW_TO_PARSE_BYTES and may_wait and b"\n" in chunk:
+            self.is_parsing = True
+            self._wait_for(partial(self._parse_aside, chunk))
+            return
         for received in self._lines.feed(chunk) if chunk else self._lines.finish():
             self.inbox.put(received)
-        if not chunk or (self.inbox.full and self._overdraft_bytes <= 0):
+        if not chunk or (self.inbox.full and may_wait):
             self._paused, self._at_eof = True, not chunk
             self._stopped_reading.fire()
             if not chunk:
                 self._on_eof()
+        elif frame.size and may_wait and not self._budget.has_room(frame, self._sender):
+            self._wait_for(partial(self._budget.wait_for_room, frame, self._sender))
+
+    async def _parse_aside(self, chunk: bytes) -> None:
+        for received in await budget.parse_aside(self._lines.frame, partial(self._lines.feed, chunk)):
+            self.inbox.put(received)
+        self.is_parsing = False
+
+    def _wait_for(self, step: Callable[[], Awaitable[None]]) -> None:
+        async def then_read_on() -> None:
+            await step()
+            self._waiting = None
+            if self._overdraft_bytes > 0:
+                self.read_what_is_left()
+            elif not self.inbox.full:
+                self._resume()
+
+        self._paused, self._waiting = True, self._loop.create_task(then_read_on())
+        self._stopped_reading.fire()
+
+    def _stop_waiting(self) -> None:
+        if self._waiting is not None:
+            self._waiting.cancel()
+        self._waiting, self.is_parsing = None, False
 
     def _count_written(self, written: int) -> None:
         self._unsent_bytes -= written
@@ -170,7 +212,7 @@ class PolledPipe(PipeEndpoint):
         super().read_what_is_left()
         while not self._paused and not self._at_eof and self._read():
             pass
-        return True
+        return not self.is_parsing
 
     def _start(self) -> None:
         descriptors.set_blocking(self._read_fd, False)
@@ -185,6 +227,10 @@ class PolledPipe(PipeEndpoint):
         try:
             chunk = os.read(self._read_fd, self._read_bytes)
         except BlockingIOError:
+            return False
+        except MemoryError:  # nothing was read, and this makes room for the next try
+            if self._lines.frame.held_bytes:
+                self._lines.frame.drop(NO_MEMORY)
             return False
         except OSError:
             chunk = b""
@@ -252,6 +298,9 @@ class ThreadedPipe(PipeEndpoint):
             while size := self._reads.get():
                 try:
                     chunk = os.read(self._read_fd, size)
+                except MemoryError:  # nothing was read
+                    self._reads.put(_PIPE_BYTES)
+                    continue
                 except OSError:
                     chunk = b""
                 self._loop.call_soon_threadsafe(self._on_read, chunk)
@@ -283,9 +332,10 @@ def open_pipe(
     reader: IO[bytes],
     writer: IO[bytes],
     limit: int,
+    sender: budget.Sender,
     *,
     on_eof: Callable[[], None],
     on_broken: Callable[[], None],
 ) -> PipeEndpoint:
     can_poll = descriptors.can_poll(reader.fileno()) and descriptors.can_poll(writer.fileno())
-    return (PolledPipe if can_poll else ThreadedPipe)(reader, writer, limit, on_eof, on_broken)
+    return (PolledPipe if can_poll else ThreadedPipe)(reader, writer, limit, on_eof, on_broken, sender)

@@ -30,7 +30,7 @@ async def open_stdio(limit: int, on_hang_up: Callable[[], None]) -> AsyncIterato
 
     with descriptors.standard_streams() as (stdin, stdout):
         when_done(descriptors.wait_for_closed_stdout, on_hang_up)
-        pipe: PipeEndpoint = open_pipe(stdin, stdout, limit, on_eof=on_eof, on_broken=on_hang_up)
+        pipe: PipeEndpoint = open_pipe(stdin, stdout, limit, "client", on_eof=on_eof, on_broken=on_hang_up)
         watch = asyncio.create_task(leave_after_the_client())
         try:
             yield pipe

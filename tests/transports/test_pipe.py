@@ -5,11 +5,15 @@ import select
 import socket
 import sys
 from io import FileIO
+from unittest.mock import Mock
 
 import anyio
 import pytest
 
+from mcp_guard.config.targets import Command
 from mcp_guard.system.descriptors import has_hung_up
+from mcp_guard.system.processes import spawn
+from mcp_guard.transports import budget, child
 from mcp_guard.transports.endpoint import Closed
 from mcp_guard.transports.memory import Mailbox
 from mcp_guard.transports.pipe import PolledPipe, ThreadedPipe
@@ -107,6 +111,74 @@ async def test_what_an_exited_peer_wrote_is_read_though_the_inbox_is_full(peer):
     while peer.pipe.inbox.closed is None:  # noqa: ASYNC110
         await anyio.sleep(0.001)
     assert [(await peer.pipe.receive()).raw for _ in range(2)] == [NOTE % b"first", NOTE % b"second"]
+
+
+@pytest.fixture
+def small_budget(monkeypatch):
+    monkeypatch.setattr(budget, "SMALL_BYTES", 100)
+    monkeypatch.setattr(budget, "SLOW_TO_PARSE_BYTES", 100)
+    monkeypatch.setattr(budget, "TURN_SECONDS", 1000)
+
+
+async def until(condition):
+    while not condition():  # noqa: ASYNC110
+        await anyio.sleep(0.001)
+
+
+async def send_in_two(peer, line):
+    """Write most of a line, and the rest once that has been charged."""
+    used = budget.in_flight().used
+    peer.writer.write(line[:-5])
+    await until(lambda: budget.in_flight().used > used)
+    peer.writer.write(line[-5:] + b"\n")
+
+
+@pytest.mark.usefixtures("small_budget")
+@pytest.mark.parametrize("peer_exits", [False, True])
+async def test_a_large_line_waits_for_its_turn_unless_its_writer_has_exited(peer, peer_exits):
+    budget.in_flight().limit = 1000
+    large, small = NOTE % (b"x" * 600), NOTE % b"small"
+    await send_in_two(peer, large)
+    held = await peer.pipe.receive()
+    await send_in_two(peer, large)
+    peer.writer.write(small + b"\n")
+    with anyio.move_on_after(0.02) as waiting:
+        await peer.pipe.receive()
+    assert waiting.cancelled_caught
+    if peer_exits:
+        peer.pipe.read_what_is_left()
+    else:
+        del held
+    assert [(await peer.pipe.receive()).raw for _ in range(2)] == [large, small]
+
+
+@pytest.mark.usefixtures("small_budget")
+async def test_a_large_message_is_charged_until_it_has_been_written(peer):
+    line = NOTE % (b"x" * 3_000_000)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(anyio.to_thread.run_sync, peer.writer.write, line + b"\n")
+        peer.pipe.send(await peer.pipe.receive())
+    await anyio.sleep(0.01)
+    assert budget.in_flight().used > 2_000_000
+    assert await anyio.to_thread.run_sync(peer.reader.readline) == line + b"\n"
+    await until(lambda: budget.in_flight().used == 0)
+
+
+@pytest.mark.usefixtures("small_budget")
+async def test_a_large_line_is_parsed_even_if_no_thread_can_start(peer, monkeypatch):
+    monkeypatch.setattr(anyio.to_thread, "run_sync", Mock(side_effect=RuntimeError))
+    await send_in_two(peer, NOTE % (b"x" * 600))
+    assert (await peer.pipe.receive()).method == "note"
+
+
+async def test_a_server_for_which_no_thread_can_start_is_ended_and_reported(monkeypatch):
+    monkeypatch.setattr(child, "when_done", Mock(side_effect=RuntimeError))
+    command = Command((sys.executable, "-Sc", "input()"), dict(os.environ))
+    process = spawn(command, None)
+    with pytest.raises(Closed, match="no thread"):
+        async with child.open_child(command, 1000, started=process):
+            pass
+    assert process.returncode is not None
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Node gives a child pipes there")

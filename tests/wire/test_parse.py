@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from mcp_guard.wire import codec
@@ -119,3 +121,31 @@ def test_a_message_on_several_lines_is_sent_on_one():
     assert (
         one_line(parse(b'{\r\n"jsonrpc":"2.0",\n"method":"a\\nb"}')) == b'{"jsonrpc":"2.0","method":"a\\nb"}'
     )
+
+
+def raising(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+def test_a_frame_for_which_there_is_no_memory_costs_only_its_own_request():
+    reader = LineReader(10**6)
+    reader.feed(answer(b"1")[:-2])
+    reader.frame._buffer = SimpleNamespace(write=raising(MemoryError))
+    lost, following = reader.feed(b"1}\n%b\n" % answer(b"2"))
+    assert (lost.id, lost.reason, following.raw) == (
+        1,
+        "the guard has too little memory for it",
+        answer(b"2"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("error", "word"), [(MemoryError, "memory"), (KeyError("secret"), "raised KeyError")]
+)
+def test_an_exception_in_parsing_costs_only_its_own_request(error, word, monkeypatch):
+    monkeypatch.setattr(codec, "envelope", raising(error))
+    failure = parse(answer(b"1"))
+    assert failure.id == 1 and word in failure.reason and "secret" not in failure.reason

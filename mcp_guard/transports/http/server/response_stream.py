@@ -11,7 +11,7 @@ from collections import deque
 
 import anyio
 
-from mcp_guard.transports.budget import SMALL_BYTES
+from mcp_guard.transports.budget import ending
 from mcp_guard.transports.http.server.exchange import JSON_TYPE, HttpExchange, content_length
 from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.framing import one_line
@@ -22,6 +22,7 @@ KEEP_ALIVE_SECONDS = 15.0
 _QUICK_SECONDS = 0.05
 """A response that is ready this soon is spared the task that watches for a disconnect."""
 _CHUNK_BYTES = 1 << 18
+_EVENT_START = b"event: message\ndata: "
 _KEEP_ALIVE = b": keep-alive\n\n"
 _STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
@@ -31,7 +32,7 @@ _STREAM_HEADERS = (
 
 
 def event(packet: Packet) -> bytes:
-    return b"event: message\ndata: %b\n\n" % one_line(packet)
+    return b"%b%b\n\n" % (_EVENT_START, one_line(packet))
 
 
 class Backlog:
@@ -53,10 +54,7 @@ class ResponseStream:
     def __init__(self, exchange: HttpExchange, backlog: Backlog) -> None:
         self._exchange = exchange
         self._backlog = backlog
-        self._buffer = bytearray()
-        self._removed_bytes = 0
-        self._claims: deque[tuple[int, object]] = deque()
-        """Of each large message in the buffer, after the count of bytes at which it will have left."""
+        self._pieces: deque[memoryview] = deque()
         self._changed = Wakeup()
         self._status = 200
         self._streaming = False
@@ -64,10 +62,7 @@ class ResponseStream:
         self._watching: anyio.CancelScope | None = None
         self.open = True
         """Whether it still takes messages."""
-
-    @property
-    def size(self) -> int:
-        return len(self._buffer)
+        self.size = 0
 
     @property
     def takes_events(self) -> bool:
@@ -75,19 +70,20 @@ class ResponseStream:
 
     def open_stream(self, opening: bytes = _KEEP_ALIVE) -> None:
         self._streaming = True
-        self._add(opening)
+        self._add(memoryview(opening))
 
     def put(self, packet: Packet) -> None:
         """Add an event, unless the client takes nothing but its answer."""
         if self.takes_events:
-            self.open_stream(event(packet))
-            self._keep_claim(packet)
+            self._add_event(packet)
 
     def answer(self, packet: Packet, status: int = 200) -> None:
         """Add the last message."""
         self._status = status
-        self._add(event(packet) if self._streaming else packet.raw)
-        self._keep_claim(packet)
+        if self._streaming:
+            self._add_event(packet)
+        else:
+            self._add(memoryview(packet.raw), ending(b"", packet))
         self.open = False
 
     def finish(self) -> None:
@@ -100,7 +96,8 @@ class ResponseStream:
     def abandon(self) -> None:
         """Drop what is queued, and end `deliver`."""
         self.open, self._abandoned = False, True
-        self._remove(self.size)
+        self._pieces.clear()
+        self._count(-self.size)
         self._backlog.stalled.pop(self, None)
         if self._watching is not None:
             self._watching.cancel()
@@ -134,41 +131,50 @@ class ResponseStream:
         more = True
         while more and not self._abandoned:
             await self._wait_with_keep_alives()
-            chunk = bytes(self._buffer[:_CHUNK_BYTES])
-            self._remove(len(chunk))
+            chunk = self._take_chunk()
             more = self.open or self.size > 0
             self._backlog.stalled[self] = None  # others see this only if the write has to wait
             await self._exchange.write(chunk, more=more)
             self._backlog.stalled.pop(self, None)
 
     async def _wait_with_keep_alives(self) -> None:
-        while self.open and not self._buffer:
+        while self.open and not self.size:
             await self._wait(KEEP_ALIVE_SECONDS)
-            if not self._buffer and self.takes_events:
+            if not self.size and self.takes_events:
                 self.open_stream()
 
     async def _wait(self, seconds: float) -> None:
-        if self.open and not self._buffer:
+        if self.open and not self.size:
             timer = asyncio.get_running_loop().call_later(seconds, self._changed.fire)
             try:
                 await self._changed.wait()
             finally:
                 timer.cancel()
 
-    def _add(self, data: bytes) -> None:
+    def _add_event(self, packet: Packet) -> None:
+        self._streaming = True
+        self._add(memoryview(_EVENT_START), memoryview(one_line(packet)), ending(b"\n\n", packet))
+
+    def _add(self, *pieces: memoryview) -> None:
         if self.open:
-            self._buffer += data
-            self._backlog.size += len(data)
+            self._pieces += pieces
+            self._count(sum(map(len, pieces)))
             self._changed.fire()
 
-    def _keep_claim(self, packet: Packet) -> None:
-        if self.open and len(packet.raw) > SMALL_BYTES:
-            self._claims.append((self._removed_bytes + self.size, packet.claim))
+    def _take_chunk(self) -> bytes:
+        taken, room = [], _CHUNK_BYTES
+        while self._pieces and len(self._pieces[0]) <= room:
+            taken.append(self._pieces.popleft())
+            room -= len(taken[-1])
+        if self._pieces:
+            taken.append(self._pieces[0][:room])
+            self._pieces[0] = self._pieces[0][room:]
+        chunk = b"".join(taken)
+        self._count(-len(chunk))
+        return chunk
 
-    def _remove(self, size: int) -> None:
-        del self._buffer[:size]
-        self._removed_bytes += size
-        while self._claims and self._claims[0][0] <= self._removed_bytes:
-            self._claims.popleft()
-        self._backlog.size -= size
-        self._backlog.shrunk.fire()
+    def _count(self, change: int) -> None:
+        self.size += change
+        self._backlog.size += change
+        if change <= 0:
+            self._backlog.shrunk.fire()
