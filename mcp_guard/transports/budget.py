@@ -123,6 +123,12 @@ class InFlightBudget:
             self._last_progress = asyncio.get_running_loop().time()
         self._changed.fire()
 
+    async def wait_until_quiet(self, seconds: float) -> None:
+        """Wait until large messages have come and gone, and none has then been let go for `seconds`."""
+        await self._changed.wait()
+        while (left := self._last_progress + seconds - anyio.current_time()) > 0:  # noqa: ASYNC110
+            await anyio.sleep(left)
+
 
 def _is_in_line(charge: _Charge, sender: Sender) -> bool:
     return charge.sender == sender and charge.turn_began == math.inf
