@@ -15,6 +15,9 @@ libraries=$debian/root/usr/lib/x86_64-linux-gnu
 
 say() { echo "test-windows: $*" >&2; }
 
+# Through a pipe, as Python does not start under Wine 8 when its output is a file.
+windows_python() { "$debian/root/usr/lib/wine/wine64" "$python/python.exe" "$@" </dev/null 2>&1 | cat; }
+
 apt_get() {
     apt-get -qq -o Debug::NoLocking=1 -o Dir::State::Lists="$debian/lists" -o Dir::Cache="$debian/cache" "$@"
 }
@@ -37,7 +40,7 @@ install_python() {
     say "installing Python $PYTHON_VERSION for Windows from conda-forge"
     rm -rf "$python"
     micromamba create --quiet --yes --prefix "$python" --platform win-64 \
-        --override-channels --channel conda-forge "python=$PYTHON_VERSION"
+        --override-channels --channel conda-forge "python=$PYTHON_VERSION" pip
     # Wine 8 has neither the WMI that `platform` asks, nor the DLL from which Rust takes random bytes.
     rm -f "$python/DLLs/_wmi.pyd"
     printf 'LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n' >"$tools/random.def"
@@ -65,12 +68,13 @@ done
 once "$debian/installed" wine64 install_wine
 once "$python/installed" "$PYTHON_VERSION" install_python
 once "$packages/installed" "$(cksum <"$root/pyproject.toml")" install_wheels
-echo "Z:$root" >"$packages/mcp_guard.pth"
 
 export WINEPREFIX="$tools/prefix" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml,winemenubuilder.exe="
-export WINEPATH="Z:$python;Z:$python/Library/bin" LD_LIBRARY_PATH="$libraries" LC_ALL=C.UTF-8
+export WINEPATH="Z:$python;Z:$python/Scripts;Z:$python/Library/bin" LD_LIBRARY_PATH="$libraries" LC_ALL=C.UTF-8
 unset DISPLAY PYTHONDONTWRITEBYTECODE
 cd "$root"
+rm -rf "$tools/wheel"
+.venv/bin/uv build --quiet --wheel --out-dir "$tools/wheel"
+(cd "$tools/wheel" && windows_python -m pip install --quiet --no-index --no-deps --force-reinstall ./*.whl)
 [ $# -gt 0 ] || set -- @tests/every-system.txt
-# Through a pipe, as Python does not start under Wine 8 when its output is a file.
-"$debian/root/usr/lib/wine/wine64" "$python/python.exe" -m pytest -p no:cacheprovider "$@" </dev/null 2>&1 | cat
+windows_python -m pytest -p no:cacheprovider "$@"

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import sys
 import sysconfig
 from pathlib import Path
@@ -17,8 +16,8 @@ def installed_launcher() -> list[str]:
     """This guard's full path, as a desktop client's PATH is short. A link is kept: it outlives upgrades."""
     started = Path(sys.argv[0])
     folder = started.parent if started.stem == "mcp-guard" else Path(sysconfig.get_path("scripts"))
-    script = shutil.which("mcp-guard", path=folder)
-    return [os.path.abspath(script)] if script else [sys.executable, "-m", "mcp_guard"]
+    script = folder / ("mcp-guard.exe" if sys.platform == "win32" else "mcp-guard")
+    return [os.path.abspath(script)] if os.access(script, os.X_OK) else [sys.executable, "-m", "mcp_guard"]
 
 
 def chosen_launcher(command: str) -> list[str]:
