@@ -19,7 +19,14 @@ def anyio_backend():
 
 def hide_own_settings(patch, folder):
     """Keep the developer's own config, tokens and variables out of the tests."""
-    for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"):
+    for name in (
+        "CLAUDE_CONFIG_DIR",
+        "GEMINI_CLI_HOME",
+        "XDG_CACHE_HOME",
+        "XDG_CONFIG_HOME",
+        "XDG_DATA_HOME",
+        "XDG_STATE_HOME",
+    ):
         patch.setenv(name, str(folder / name.lower()))
     for name in [name for name in os.environ if name.startswith("MCP_GUARD_")]:
         patch.delenv(name)

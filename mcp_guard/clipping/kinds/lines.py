@@ -17,6 +17,8 @@ from mcp_guard.wire.text import mark, utf8_ceiling, utf8_floor
 
 _BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])(?=[a-z0-9+/]{0,40}[A-Z])[A-Za-z0-9+/]{200,}")
 _BASE64_END_BYTES = 24
+_TINY_GAP = re.compile(rb"(?:[^\x1b\r]|\r\n){1,24}")
+"""What is shorter than its mark is better shown, unless it has terminal codes."""
 
 
 class Shortened(NamedTuple):
@@ -50,6 +52,10 @@ class Selection:
         if start >= end:
             return True
         first, last = bisect_left(self._ends, start), bisect_right(self._starts, end)
+        first -= first > 0 and _TINY_GAP.fullmatch(self._text, self._ends[first - 1], start) is not None
+        last += (
+            last < len(self._starts) and _TINY_GAP.fullmatch(self._text, end, self._starts[last]) is not None
+        )
         joined = list(zip(self._starts[first:last], self._ends[first:last], strict=True))
         if joined:
             start, end = min(start, joined[0][0]), max(end, joined[-1][1])

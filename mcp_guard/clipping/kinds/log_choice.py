@@ -22,14 +22,18 @@ _SURE = 1000
 _POSSIBLE = 500
 _START = 600
 _BY_SIGNAL = {Signal.VERDICT: 300, Signal.RED: 200, Signal.PLACE: 100, Signal.MILD: -400}
-_DOUBLING = 80
+_DOUBLING = 50
 """What it changes when a count doubles: of lines alike, of failures close by, or of reports that follow."""
 _NEAR_BYTES = 1500
 """Failures that are this close are one report."""
-_FREE_REPEATS = 12
+_FREE_REPEATS = 20
 """Past so many lines of one pattern, each further one costs more."""
 
 _WRAPPED_BASE64 = re.compile(rb"[A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{12})?")
+_NO_LETTERS = re.compile(rb"(?:\xe2..|[^A-Za-z\x80-\xff])+")
+"""UTF-8 that opens with E2 is a symbol, such as a piece of a progress bar."""
+_REDRAWS = re.compile(rb"\x1b\[\d*A")
+"""A line that moves the cursor up is a progress bar, whatever it counts."""
 _HUGE_LINE_BYTES = 1 << 14
 _MOST_LINES = 800
 _MOST_ODD_LINES = 200
@@ -42,8 +46,12 @@ class LogLine(NamedTuple):
     shown: bytes
     """As a terminal shows it, with its line end. Of a huge line, only a small part."""
     pattern: bytes
+    """Lines with one pattern are repeats: they differ in no letter."""
+    count: int
+    """How many lines differ from it only in their digits, where that is known."""
     fails: bool
     is_verdict: bool
+    passed: bool
     worth: float
     """0 unless it may report a failure."""
     carries_on: bool
@@ -134,11 +142,10 @@ class LineChooser:
     def _starting_points(self, last: int) -> list[_Step]:
         steps: list[_Step] = [(-worth, -start, _BOTH, 1) for start, worth in self.failures.items()]
         odd = {start: self.line(start) for start in self._survey.odd[:_MOST_ODD_LINES]}
-        counts = {start: self._survey.counts.get(line.pattern) or 1 for start, line in odd.items()}
-        rivals = 1 + sum(count == 1 for count in counts.values())
+        rivals = 1 + sum(line.count == 1 for line in odd.values())
         for start, line in odd.items():
-            if line.cost < _SURE:
-                steps.append((_DOUBLING * log2(rivals * counts[start]) - _SURE, -start, _BOTH, 16))
+            if line.cost < _SURE and not line.passed:
+                steps.append((_DOUBLING * log2(rivals * line.count) - _SURE, -start, _BOTH, 16))
         return [*steps, (-_SURE, -last, _UP, 0.5), (-_START, 0, _DOWN, 4)]
 
     def _take(self, selection: Selection, start: int, budget: int) -> bool:
@@ -161,12 +168,14 @@ class LineChooser:
         else:
             raw = self._text[start:end]
         shown, pattern = visible(raw), survey.pattern_of(raw.removesuffix(b"\n"))
+        count = survey.counts.get(pattern) or 1
+        pattern = _NO_LETTERS.sub(b"", pattern) or pattern
         words = without_margin(shown).rstrip()
         found = signals(shown)
         if len(shown) < len(raw) and Signal.RED in signals(raw):
             found.append(Signal.RED)
-        passed = Signal.SUCCESS in found
-        worth = _worth(found, survey.counts.get(pattern) or 1) if words and not passed else 0
+        passed = Signal.SUCCESS in found or _REDRAWS.search(raw, 0, 40) is not None
+        worth = _worth(found, count) if words and not passed else 0
         is_frame = Signal.PLACE in found and Signal.MILD not in found
         carries_on = not passed and (worth > 0 or words[:1] in b" \t" or is_frame)
         if not carries_on and survey.has_usual_wording(raw):
@@ -177,7 +186,18 @@ class LineChooser:
         elif not carries_on and (passed or Signal.MILD in found):
             cost *= 3  # it is about something else
         fails = worth > 0 and Signal.FAILURE in found
-        return LogLine(end, shown, pattern, fails, fails and Signal.VERDICT in found, worth, carries_on, cost)
+        return LogLine(
+            end,
+            shown,
+            pattern,
+            count,
+            fails,
+            fails and Signal.VERDICT in found,
+            passed,
+            worth,
+            carries_on,
+            cost,
+        )
 
 
 def _worth(found: list[int], count: int) -> float:

@@ -55,3 +55,9 @@ def test_a_long_line_is_taken_without_its_middle():
     assert selection.take_as(6, 1007, shorten(text, 6, 1007, 40)) and selection.take(0, 6)
     preview = selection.preview({})
     assert check_stretches(text, preview) == [(0, 36), (998, 1007)]
+
+
+def test_a_gap_that_is_shorter_than_its_mark_is_shown():
+    selection = Selection(TEXT, 200)
+    assert selection.take(0, 7) and selection.take(28, 35) and selection.take(14, 21)
+    assert selection.stretches == [(0, 35)]
