@@ -278,7 +278,7 @@ def test_coloured_and_redrawn_lines_stand_at_the_line_that_is_claimed():
 
 
 def test_a_progress_bar_that_counts_failures_does_not_crowd_out_their_report():
-    bars = [f"\x1b[80D\x1b[1A  [{'▬' * n}{'․' * (90 - n)}] {1 + n // 30} failing" for n in range(90)]
+    bars = [f"\x1b[80D\x1b[1A  [{'▬' * n}{'░' * (90 - n)}] {1 + n // 30} failing" for n in range(90)]
     lines = [*bars, *TRACEBACK, *(f"removed layer {n}" for n in range(300))]
     shown = log.read("\n".join(lines).encode()).cut(2500).text.decode()
-    assert "\n".join(TRACEBACK) in shown and shown.count("▬]") + shown.count("․]") < 4
+    assert "\n".join(TRACEBACK) in shown and shown.count("▬]") + shown.count("░]") < 4
