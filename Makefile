@@ -2,7 +2,7 @@ PYTHON ?= python3
 FUZZ_SECONDS ?= 600
 BIN := .venv/bin
 READY := .venv/.ready
-FUZZ_TARGETS := framing message_view shrinker config_editor
+FUZZ_TARGETS := framing message_view shrinker config_editor kinds tables store_files
 
 # Most tests start the guard, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
