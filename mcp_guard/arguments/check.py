@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from mcp_guard.arguments import refusals
 from mcp_guard.arguments.refusals import Refusal
-from mcp_guard.arguments.repair import has_duplicate_keys, repair
+from mcp_guard.arguments.repair import may_have_duplicate_keys, repair
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.shrink import Cut, shrink
 from mcp_guard.config.settings import ToolSettings
@@ -49,7 +49,7 @@ def check_arguments(call: Call, *, trust_schema: bool = True) -> Refusal | Rewri
         return None if repaired is None else Rewrite(repaired, repaired=True)
     shrunk = shrink(arguments, limits.max_argument_bytes, tool.input.required if tool.input else ())
     breaks_schema = schema is not None and trust_schema and _refusable(schema, shrunk.json, limits)
-    if breaks_schema or has_duplicate_keys(bytes(sent or b"{}")):
+    if breaks_schema or may_have_duplicate_keys(sent or b"{}"):
         return refusals.too_large(arguments, limits.max_argument_bytes)
     return Rewrite(shrunk.json, repaired is not None, shrunk.cuts)
 

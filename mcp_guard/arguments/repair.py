@@ -9,14 +9,21 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from decimal import Decimal
+from itertools import chain
 
 from mcp_guard.tools.faults import Fault, Grade
 from mcp_guard.tools.schemas import Schema
-from mcp_guard.wire import codec
+from mcp_guard.wire import codec, lists
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Raw
 
 _MOST_ROUNDS = 5
 """A repaired value may hold values that need repair."""
+_MOST_KEYS = 250_000
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+# A match is kept short, so that no one search holds the GIL for long.
+_KEY_OR_BRACE = re.compile(
+    rb'(?:[^"{}]{1,4096}+|%b(?!\s*:)){0,64}+(?:(%b)(?=\s*:)|([{}]))?' % (_STRING, _STRING)
+)
 
 # A client may have rounded a longer number, and made 3.1 of 3.10.
 _EXACT_NUMBER = re.compile(rb"0|-?[1-9][0-9]{0,14}")
@@ -30,7 +37,7 @@ def repair(arguments: bytes, faults: list[Fault], schema: Schema) -> bytes | Non
         for _ in range(_MOST_ROUNDS):
             serious = [fault for fault in faults if fault.grade is Grade.SERIOUS]
             wanted = [fault for fault in serious if fault.may_be_repaired or fault.options]
-            if not wanted or has_duplicate_keys(arguments):
+            if not wanted or may_have_duplicate_keys(arguments):
                 return None
             arguments = bytes(_repair_below(arguments, wanted, 0))
             faults = schema.faults(arguments)
@@ -41,16 +48,20 @@ def repair(arguments: bytes, faults: list[Fault], schema: Schema) -> bytes | Non
     return None
 
 
-def has_duplicate_keys(document: bytes) -> bool:
-    """Whether an object has a key twice. Rewriting such a document would drop one of the two."""
-    found = False
-
-    def check(pairs: list[tuple[str, object]]) -> None:
-        nonlocal found
-        found = found or len(dict(pairs)) < len(pairs)
-
-    json.loads(document, object_pairs_hook=check, parse_int=str, parse_float=str)
-    return found
+def may_have_duplicate_keys(document: Json) -> bool:
+    """Whether an object has a key twice, or too many to tell. Rewriting it would drop one of the two."""
+    open_objects: list[set[bytes]] = []
+    for token in _KEY_OR_BRACE.finditer(memoryview(document)):
+        if key := token[1]:
+            key, keys = codec.compact(key) if b"\\" in key else key, open_objects[-1]
+            if key in keys or len(keys) == _MOST_KEYS:
+                return True
+            keys.add(key)
+        elif token[2] == b"{":
+            open_objects.append(set())
+        elif token[2]:
+            open_objects.pop()
+    return False
 
 
 def _repair_below(value: Json, faults: list[Fault], depth: int) -> Json:
@@ -61,10 +72,9 @@ def _repair_below(value: Json, faults: list[Fault], depth: int) -> Json:
     for fault in faults:
         below[fault.path[depth]].append(fault)
     if codec.kind(value) == ARRAY:
-        items = codec.items(value)
-        for index, inner in below.items():
-            items[int(index)] = Raw(_repair_below(items[int(index)], inner, depth + 1))
-        return codec.dumps(items)
+        items = enumerate(chain.from_iterable(map(codec.items, lists.runs(value))))
+        repaired = (_repair_below(item, below[at], depth + 1) if at in below else item for at, item in items)
+        return b"[%b]" % codec.join(b",%b" % item for item in repaired)[1:]
     members = codec.members(value)
     for key, inner in below.items():
         members[str(key)] = Raw(_repair_below(members[str(key)], inner, depth + 1))

@@ -15,8 +15,11 @@ from mcp_guard.tools.faults import PATTERN_OPTIONS, Fault, read_fault
 from mcp_guard.tools.schema_cost import SchemaCost, Unbounded, limit_patterns, objects_in
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Json
+from mcp_guard.wire.mend import outside_strings
 
 MAX_STEPS = 10_000_000
+MOST_VALUES = 1_000_000
+"""The validator decodes them all at once, at some hundred bytes each, and holds the GIL meanwhile."""
 _MAX_STEPS_FOR_EVERY_FAULT = 2_000_000
 _MOST_FAULTS = 5000
 
@@ -45,7 +48,7 @@ class Schema:
             self.problem = "it is not a valid schema"
 
     def faults(self, instance: bytes) -> list[Fault]:
-        if self.problem is not None:
+        if self.problem is not None or _has_too_many_values(instance):
             return []
         try:
             steps = self._cost.steps(instance)
@@ -78,3 +81,10 @@ class Schema:
             node["required"] for node in objects_in(self._document) if isinstance(node.get("required"), list)
         )
         return frozenset(name for names in lists for name in names if isinstance(name, str))
+
+
+def _has_too_many_values(instance: bytes) -> bool:
+    """By its commas, of which those in strings do not count."""
+    if len(instance) <= MOST_VALUES or instance.count(b",") < MOST_VALUES:
+        return False
+    return sum(outside.count(b",") for outside in outside_strings(instance)) >= MOST_VALUES

@@ -76,6 +76,15 @@ def flatten(document: bytes) -> bytes:
     return codec.join(parts())
 
 
+def outside_strings(document: bytes) -> Iterator[bytes]:
+    """A document without its strings, a piece at a time."""
+    in_string = False
+    for piece in codec.pieces(document):
+        parts = _masked(piece).split(b'"')
+        yield b"".join(parts[in_string::2])
+        in_string ^= len(parts) % 2 == 0
+
+
 def _decode(data: bytes, errors: str) -> Iterator[str]:
     chunks = (data[start : start + _CHUNK_BYTES] for start in range(0, len(data), _CHUNK_BYTES))
     return codecs.iterdecode(chunks, "utf-8", errors)

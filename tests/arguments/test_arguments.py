@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from mcp_guard.arguments.check import Rewrite, check_arguments
 from mcp_guard.arguments.refusals import Refusal
+from mcp_guard.arguments.repair import may_have_duplicate_keys
 from mcp_guard.clipping.call import Call
 from mcp_guard.config.settings import ToolSettings
 from mcp_guard.tools.schemas import Schema
@@ -276,6 +277,25 @@ def test_a_call_that_passes_is_never_repaired():
 )
 def test_what_decoding_would_change_or_not_mend_is_refused(sent, schema):
     assert isinstance(check({"v": sent}, one(schema)), Refusal)
+
+
+@pytest.mark.parametrize(
+    ("document", "found"),
+    [
+        (rb'{"a":{"a":1},"b":[{"a":1},{"a":"a"}],"c":"\"a\":}"}', False),
+        (rb'{"a":{"b":1}, "\u0061" : 2}', True),
+        (b'{"a":[%b"{"],"a":1}' % (b'"}",' * 200), True),
+        (b'{"a":[%b"{"],"b":1}' % (b'"}",' * 200), False),
+    ],
+)
+def test_duplicate_keys_are_found_without_decoding(document, found):
+    assert may_have_duplicate_keys(document) is found
+
+
+def test_too_many_values_go_unvalidated_but_commas_in_a_string_are_no_values(monkeypatch):
+    monkeypatch.setattr("mcp_guard.tools.schemas.MOST_VALUES", 10)
+    assert check({"v": [0] * 11}, one(INTEGER)) is None
+    assert isinstance(check({"v": ['\\",' * 50]}, one(INTEGER)), Refusal)
 
 
 def test_arguments_with_duplicate_keys_are_forwarded_or_refused_but_never_rewritten():
