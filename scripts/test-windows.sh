@@ -40,7 +40,7 @@ install_python() {
     say "installing Python $PYTHON_VERSION for Windows from conda-forge"
     rm -rf "$python"
     micromamba create --quiet --yes --prefix "$python" --platform win-64 \
-        --override-channels --channel conda-forge "python=$PYTHON_VERSION" pip
+        --override-channels --channel conda-forge "python=$PYTHON_VERSION"
     # Wine 8 has neither the WMI that `platform` asks, nor the DLL from which Rust takes random bytes.
     rm -f "$python/DLLs/_wmi.pyd"
     printf 'LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n' >"$tools/random.def"
@@ -51,7 +51,7 @@ install_wheels() {
     say "installing the wheels"
     "$root/.venv/bin/uv" pip install --quiet --target "$packages" --only-binary :all: --link-mode copy \
         --python-platform x86_64-pc-windows-msvc --python-version "$PYTHON_VERSION" \
-        --requirements "$root/pyproject.toml" --extra dev
+        --requirements "$root/pyproject.toml" --extra dev pip
 }
 
 # once STAMP VERSION COMMAND. The stamp is written last, so that an install that was interrupted is done again.
