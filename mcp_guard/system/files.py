@@ -23,7 +23,8 @@ def make_private_folder(path: str) -> None:
 
 def try_lock(file: FileIO, *, hold: bool) -> bool:
     """Take or release the lock on a file that is at its start. False if another has it."""
-    with suppress(BlockingIOError, PermissionError):
+    is_held = OSError if sys.platform == "win32" else BlockingIOError  # Wine names no cause
+    with suppress(is_held, PermissionError):
         if sys.platform == "win32":
             import msvcrt
 
