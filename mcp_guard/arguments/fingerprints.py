@@ -29,6 +29,7 @@ _OPENING_BYTES = 64
 _LEAST_WORD_RUN_BYTES = 40
 _WINDOW_BYTES = 256
 _ALL_WORDS_BYTES = 8192
+_PIECE_BYTES = 1 << 18
 
 _NOT_IN_WORDS = bytes(code for code in range(128) if not chr(code).isalnum())
 _UPPER, _LOWER = string.ascii_uppercase.encode(), string.ascii_lowercase.encode()
@@ -68,7 +69,9 @@ def opening(text: bytes | memoryview) -> int | None:
 
 
 def every_run(bare_text: bytes) -> Iterator[int]:
-    return map(int.from_bytes, _EVERY_RUN.findall(_mix(bare_text), _UNMIXED_BYTES))
+    for start in range(0, len(bare_text), _PIECE_BYTES):
+        piece = bare_text[start : start + _PIECE_BYTES + 2 * _UNMIXED_BYTES]  # no run is lost between two
+        yield from map(int.from_bytes, _EVERY_RUN.findall(_mix(piece), _UNMIXED_BYTES))
 
 
 def sample_runs(text: bytes) -> frozenset[int]:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from mcp_guard.rpc.errors import STATE_LOST
 from mcp_guard.tools.faults import Fault
 from mcp_guard.wire import codec
-from mcp_guard.wire.codec import OBJECT
 from mcp_guard.wire.text import abridge, abridge_bytes, jq_path
 
 _MAX_DETAIL_BYTES = 720
@@ -62,7 +61,7 @@ def invalid(faults: Sequence[Fault]) -> Refusal:
 
 
 def too_large(arguments: bytes, limit: int) -> Refusal:
-    members = codec.members(arguments) if codec.kind(arguments) == OBJECT else {}
+    members = codec.get_members({"arguments": codec.Raw(arguments)}, "arguments")
     largest = heapq.nlargest(3, members, key=lambda key: len(members[key]))
     fields = ", ".join(f"{abridge_bytes(jq_path((key,)), 80)} ({len(members[key])} bytes)" for key in largest)
     return Refusal(
