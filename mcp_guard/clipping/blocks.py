@@ -4,6 +4,7 @@ What is of the wrong shape is read as text, so that no shape escapes the cap. Bl
 millions: past those that a preview could show, each run of them is folded into one or two.
 """
 
+import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ FREE_FRAMING_BYTES = 512
 
 _FRAMING_BYTES = len('{"type":"text","text":""},')
 _TEXT_TYPE = Raw(b'"text"')
+_ONE_TEXT = re.compile(rb'\[\{"type": ?"text", ?"text": ?(?=")')
 _MANY_BLOCKS = 2000
 _LEAST_FOLDED = 32
 
@@ -142,6 +144,8 @@ def read_blocks(content: Raw | None, cap: float) -> list[Block]:
         return []
     if codec.kind(content) != ARRAY:
         return [as_text(content)]
+    if (only := _only_text(content)) is not None:
+        return [only]
     if (few := lists.few_objects(content)) is not None:
         return list(map(_read_block, few))
     blocks: list[Block] = []
@@ -156,6 +160,16 @@ def read_blocks(content: Raw | None, cap: float) -> list[Block]:
         else:
             return [as_text(content)]
     return blocks
+
+
+def _only_text(content: Raw) -> Block | None:
+    """The usual large result, without a scan to find where its text ends: decoding that is the proof."""
+    json = memoryview(content)
+    if (opening := _ONE_TEXT.match(json)) and bytes(json[-3:]) == b'"}]':
+        with suppress(ValueError):
+            string = Raw(json[opening.end() : -2])
+            return Block({"type": _TEXT_TYPE, "text": string}, codec.unquote(string))
+    return None
 
 
 class _TypedBlock(msgspec.Struct, gc=False):

@@ -20,6 +20,8 @@ from mcp_guard.transports.budget import in_flight
 from mcp_guard.transports.child import open_child
 from mcp_guard.transports.endpoint import Endpoint
 
+_REUSED_BYTES = 16 << 20
+
 Observer = Callable[[CallRecord], None]
 
 
@@ -94,6 +96,9 @@ async def open_service(
     child_stderr: IO[bytes] | None = None,
     started: "subprocess.Popen[bytes] | None" = None,
 ) -> AsyncIterator[Service]:
+    # Once glibc has freed a block this large, it reuses the memory of smaller ones.
+    # That spares a 3 MB result 1,500 page faults.
+    bytes(_REUSED_BYTES)
     in_flight().limit = config.settings.max_in_flight_bytes
     with ExitStack() as stack:
         observers = [] if observe is None else [observe]
