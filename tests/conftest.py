@@ -28,6 +28,7 @@ def hide_own_settings(patch, folder):
         "XDG_STATE_HOME",
     ):
         patch.setenv(name, str(folder / name.lower()))
+    patch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(folder / "xdg_cache_home"))  # platformdirs on Windows
     for name in [name for name in os.environ if name.startswith("MCP_GUARD_")]:
         patch.delenv(name)
 

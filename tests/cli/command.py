@@ -13,7 +13,9 @@ from tests.support.wire_client import GUARD
 
 
 def mcp_guard(*arguments, **options):
-    done = subprocess.run([*GUARD, *map(str, arguments)], capture_output=True, encoding="utf-8", **options)
+    command = [*GUARD, *map(str, arguments)]
+    # On Windows, text for a pipe is in the system's code page.
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", **options)
     assert "Traceback" not in done.stderr
     return done
 

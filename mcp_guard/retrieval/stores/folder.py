@@ -64,7 +64,7 @@ class Folder:
         """Open a record's file for reading. One that is being replaced is missing only under the lock."""
         try:
             return self.open(name)
-        except FileNotFoundError:
+        except (FileNotFoundError, PermissionError):  # Windows gives the second while it deletes a file
             if not os.path.isdir(self.path):
                 raise
         with self._locked():

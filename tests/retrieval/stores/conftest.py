@@ -1,9 +1,8 @@
-import os
 import tempfile
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
+import platformdirs
 import pytest
 
 from mcp_guard.retrieval.stores.store import open_store
@@ -11,7 +10,7 @@ from mcp_guard.retrieval.stores.store import open_store
 
 @pytest.fixture
 def folder():
-    return Path(os.environ["XDG_CACHE_HOME"]) / "mcp-guard" / "store-v1"
+    return platformdirs.user_cache_path("mcp-guard", appauthor=False) / "store-v1"
 
 
 @pytest.fixture

@@ -13,8 +13,6 @@ from tests.retrieval.stores.records import bytes_in, holds, put, record_files
 from tests.support.raw_server import log_text
 from tests.support.wire_client import guarded, texts
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the folder through XDG_CACHE_HOME")
-
 
 def test_an_id_works_in_a_new_process_though_the_first_was_killed_at_once():
     with guarded("--name", "logs") as client:
@@ -33,10 +31,12 @@ def test_the_folder_is_private_made_late_and_tells_neither_text_nor_id(opened, f
     assert store.fetch("the-secret-id", 0, 10) == b""
     assert not folder.parent.exists()
     assert store.put("the-secret-id", Original(b"private words " * 99, (), None, True, 2000))
-    assert folder.stat().st_mode & 0o777 == 0o700
     for path in folder.iterdir():
-        assert path.stat().st_mode & 0o777 == 0o600
         assert not any(word in path.name.encode() + path.read_bytes() for word in (b"secret", b"private"))
+    if sys.platform == "win32":  # the folder takes its rights from the user's own
+        return
+    assert folder.stat().st_mode & 0o777 == 0o700
+    assert {path.stat().st_mode & 0o777 for path in folder.iterdir()} == {0o600}
     folder.chmod(0o755)
     put(store, "next", 10)
     assert folder.stat().st_mode & 0o777 == 0o700
@@ -77,6 +77,7 @@ def test_chunks_cannot_change_places_nor_files_names(opened, folder):
     assert store.fetch("key", 0, 10) == store.fetch("other", 0, 10) == b""
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux promises the space")
 def test_a_large_original_is_written_after_the_answer_and_every_reader_waits_for_it(opened, monkeypatch):
     store, other, may_write, finish = opened(), opened(), threading.Event(), record_file.finish
     put(store, "first", 10)
@@ -146,6 +147,7 @@ def test_a_file_that_cannot_be_deleted_as_on_windows_stays_counted(opened, folde
 
 
 def test_where_the_folder_cannot_be_used_originals_are_kept_for_this_process(opened, folder, caplog):
+    folder.parent.parent.parent.mkdir(exist_ok=True)
     folder.parent.parent.write_text("a file, where the cache folder belongs")
     store = opened()
     store.add_note(b"note")
@@ -155,6 +157,7 @@ def test_where_the_folder_cannot_be_used_originals_are_kept_for_this_process(ope
     assert ["ids end with this guard" in message for message in caplog.messages] == [True]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs user ids")
 def test_a_folder_of_another_user_is_not_used(opened, folder, monkeypatch, caplog):
     folder.mkdir(parents=True)
     monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
