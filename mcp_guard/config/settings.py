@@ -82,7 +82,7 @@ class Settings(ToolSettings):
         default=256 << 20, ge=1024, description="the limit on one message, either way"
     )
     max_in_flight_bytes: Annotated[int, SIZE] = Field(
-        default=256 << 20, ge=1 << 20, description="the budget for all large messages that are held at once"
+        default=128 << 20, ge=1 << 20, description="the budget for all large messages that are held at once"
     )
     events: Annotated[str, AfterValidator(values.path)] | None = Field(
         default=None, description="a JSON Lines file that gets one record a call"

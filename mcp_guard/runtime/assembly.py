@@ -20,7 +20,7 @@ from mcp_guard.transports.budget import in_flight
 from mcp_guard.transports.child import open_child
 from mcp_guard.transports.endpoint import Endpoint
 
-_REUSED_BYTES = 16 << 20
+_REUSED_BYTES = 8 << 20
 
 Observer = Callable[[CallRecord], None]
 
