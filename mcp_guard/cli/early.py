@@ -14,7 +14,7 @@ from mcp_guard.config.targets import Command, given_command, guard_name
 from mcp_guard.errors import ConfigError
 
 if TYPE_CHECKING:
-    from mcp_guard.config.model import Config
+    from mcp_guard.config.settings import Config
 
 
 def split_command(argv: list[str]) -> tuple[list[str], list[str] | None]:

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 from mcp_guard.cli.early import split_command
-from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.terminal import Parser
 from mcp_guard.clients.limits import PRESETS
 from mcp_guard.config.load import load, variable_name
-from mcp_guard.config.model import Config
 from mcp_guard.config.remotes import (
     check_together,
     checked_header,
@@ -19,7 +18,7 @@ from mcp_guard.config.remotes import (
     last_of_each,
     oauth_values,
 )
-from mcp_guard.config.settings import FIELDS, FLAG_KEYS, SIZE
+from mcp_guard.config.settings import FIELDS, FLAG_KEYS, SIZE, Config
 from mcp_guard.config.table import Table, expand
 from mcp_guard.config.targets import OAuthOptions, Remote
 from mcp_guard.errors import ConfigError

@@ -18,13 +18,12 @@ from typing import IO, Any, Generic, TypeVar
 import anyio
 
 from mcp_guard.cli.options import read_options
-from mcp_guard.cli.parser import Parser
-from mcp_guard.cli.terminal import complain
+from mcp_guard.cli.terminal import Parser, complain
 from mcp_guard.clients.entry import CannotRewrite, Entry, translate_variables
 from mcp_guard.clients.guard_line import read_guard_line
 from mcp_guard.clients.rules import servers_of
 from mcp_guard.clients.table import client_named
-from mcp_guard.config.model import Config, Server
+from mcp_guard.config.settings import Config, Server
 from mcp_guard.config.table import PREFIX, expand
 from mcp_guard.config.targets import Command
 from mcp_guard.errors import ConfigError

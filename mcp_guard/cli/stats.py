@@ -12,8 +12,7 @@ from typing import Annotated
 
 import msgspec
 
-from mcp_guard.cli.parser import Parser
-from mcp_guard.cli.terminal import counted, show, table
+from mcp_guard.cli.terminal import Parser, counted, show, table
 from mcp_guard.clients.tool_names import RETRIEVAL_PREFIX
 from mcp_guard.errors import ConfigError
 from mcp_guard.guard.record import Outcome
@@ -29,7 +28,7 @@ class _Versioned(msgspec.Struct, gc=False):
     version: int
 
 
-class _Record(_Versioned):
+class _Event(_Versioned):
     server: str
     tool: str
     outcome: Outcome
@@ -41,7 +40,7 @@ class _Record(_Versioned):
     original: str = ""
 
 
-_decode = msgspec.json.Decoder(_Record, strict=False).decode
+_decode = msgspec.json.Decoder(_Event, strict=False).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
@@ -112,7 +111,7 @@ class EventTotals:
         """By the digest of their ids."""
         self._latest: dict[str, _StoredClip] = {}
         """By server, for records that have no digest."""
-        self._retrievals: list[tuple[_Record, _StoredClip | None]] = []
+        self._retrievals: list[tuple[_Event, _StoredClip | None]] = []
 
     def charge_retrievals(self) -> None:
         """Count each retrieval under the tool whose result it read, which may be in another file."""
@@ -156,7 +155,7 @@ class EventTotals:
                 torn = True
         self.skipped_lines += torn
 
-    def _add(self, record: _Record) -> None:
+    def _add(self, record: _Event) -> None:
         self._records += 1
         if record.retrieval or (record.retrieval is None and record.tool.startswith(RETRIEVAL_PREFIX)):
             self._retrievals.append((record, None if record.retrieval else self._latest.get(record.server)))

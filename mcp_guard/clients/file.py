@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path, PurePath
 
+from mcp_guard.clients.documents import read_text
 from mcp_guard.clients.documents.formats import JsonDocument, TomlDocument
 from mcp_guard.clients.documents.layout import Document, KeyPath, Table
-from mcp_guard.clients.documents.text import read_text
 from mcp_guard.clients.entry import Entry
 from mcp_guard.clients.table import ANY_CLIENT, CLIENTS, Client
 from mcp_guard.errors import ConfigError

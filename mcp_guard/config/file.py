@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mcp_guard.clients.documents.text import read_text
+from mcp_guard.clients.documents import read_text
 from mcp_guard.config.table import Table, as_key, references
 from mcp_guard.errors import ConfigError
 

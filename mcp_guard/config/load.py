@@ -13,10 +13,18 @@ from pydantic import ValidationError
 from mcp_guard.clients.guard_line import read_guard_line
 from mcp_guard.clients.tool_names import fingerprint, retrieval_tool_name
 from mcp_guard.config.file import ConfigFile, read_file
-from mcp_guard.config.model import Config, Server
 from mcp_guard.config.precedence import settings_of, tool_lookup
 from mcp_guard.config.remotes import completed, listed_remote
-from mcp_guard.config.settings import FIELD_NAMES, FIELDS, GENERAL_KEYS, SERVER_KEYS, TOOL_KEYS, Settings
+from mcp_guard.config.settings import (
+    FIELD_NAMES,
+    FIELDS,
+    GENERAL_KEYS,
+    SERVER_KEYS,
+    TOOL_KEYS,
+    Config,
+    Server,
+    Settings,
+)
 from mcp_guard.config.table import PREFIX, Table, expand, references
 from mcp_guard.config.targets import (
     COMMAND_KEYS,

@@ -1,11 +1,14 @@
-"""Every setting, declared once. The config keys, flags and variables are made from these models."""
+"""Every setting, declared once, and the Config of a run. Keys, flags and variables are made from these."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
 
 from mcp_guard.clients.limits import NO_LIMITS, ClientLimits
 from mcp_guard.config import values
+from mcp_guard.config.targets import Target
 
 MIN_RESULT_BYTES = 1024
 DEFAULT_RESULT_BYTES = 131_072
@@ -128,3 +131,24 @@ LISTEN_KEYS = (
 GENERAL_KEYS = tuple(key for key in FIELDS if key != "hidden")
 """What a variable or the top of a file may set."""
 FLAG_KEYS = tuple(key for key in GENERAL_KEYS if key != "auth_token")
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    """Its key in the config file, or else the `name` setting."""
+    target: Target
+    settings: Settings
+    for_tool: Callable[[str], ToolSettings]
+    """The settings of one tool, by the upstream's own name for it. Cheap enough for every call."""
+    tool_tables: Mapping[str, str] = field(default_factory=dict)
+    """The name or glob of each tool table that it heeds, by where that is written."""
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    """Those of the guard as a whole. With one server, they are that server's."""
+    servers: tuple[Server, ...]
+    retrieval_tool: str | None
+    """`read_clipped_<name>`, or None if no tool retains."""

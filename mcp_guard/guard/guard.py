@@ -14,7 +14,7 @@ from mcp_guard.clients.tool_names import preset_for
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.outputs import Capped
 from mcp_guard.clipping.views import ResultView
-from mcp_guard.config.model import Server
+from mcp_guard.config.settings import Server
 from mcp_guard.guard import actions
 from mcp_guard.guard.actions import Action, Log, ToUpstream
 from mcp_guard.guard.calls import CallGate

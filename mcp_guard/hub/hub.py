@@ -14,7 +14,7 @@ from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
 from mcp_guard.hub.resources import UPDATED, Place, Resources
 from mcp_guard.hub.server_requests import ServerRequests
 from mcp_guard.hub.tasks import STATUS, Tasks
-from mcp_guard.retrieval.errors import GONE
+from mcp_guard.retrieval import GONE
 from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import OpenRequests, ToClient
 from mcp_guard.rpc.timing import Clock

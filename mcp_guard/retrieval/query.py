@@ -4,7 +4,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval import RetrievalError
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import Path, read_jq_path
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from mcp_guard.clients.limits import NO_LIMITS, ClientLimits
-from mcp_guard.retrieval.errors import GONE, RetrievalError
+from mcp_guard.retrieval import GONE, RetrievalError
 from mcp_guard.retrieval.query import DEFAULT_LIMIT, Query, parse_query
 from mcp_guard.retrieval.readers.choice import choose_part, follow_path, parts_for_jq
 from mcp_guard.retrieval.readers.ranges import Page, find_range, read_page

@@ -8,7 +8,7 @@ from functools import partial
 from typing import IO
 
 from mcp_guard.arguments.shown import Shown
-from mcp_guard.config.model import Config, Server
+from mcp_guard.config.settings import Config, Server
 from mcp_guard.config.targets import Command
 from mcp_guard.guard.guard import Guard
 from mcp_guard.guard.record import CallRecord

@@ -21,7 +21,7 @@ from mcp_guard.guard import actions
 from mcp_guard.guard.calls import LARGE_CALL_BYTES
 from mcp_guard.guard.guard import Guard
 from mcp_guard.guard.record import CallRecord
-from mcp_guard.retrieval.errors import GONE
+from mcp_guard.retrieval import GONE
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.runtime.originals import Originals

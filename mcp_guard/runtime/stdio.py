@@ -7,8 +7,7 @@ from contextlib import suppress
 
 import anyio
 
-from mcp_guard.config.model import Config
-from mcp_guard.config.settings import Settings
+from mcp_guard.config.settings import Config, Settings
 from mcp_guard.runtime.assembly import open_service
 from mcp_guard.runtime.loop import stop_signals
 from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint

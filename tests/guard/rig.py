@@ -5,8 +5,7 @@ import json
 
 from mcp_guard.arguments.check import check_arguments
 from mcp_guard.clipping.outputs import Measured
-from mcp_guard.config.model import Server
-from mcp_guard.config.settings import Settings
+from mcp_guard.config.settings import Server, Settings
 from mcp_guard.config.targets import Command
 from mcp_guard.guard import actions
 from mcp_guard.guard.guard import Guard

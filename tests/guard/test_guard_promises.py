@@ -20,8 +20,7 @@ from mcp_guard.arguments.check import check_arguments
 from mcp_guard.arguments.refusals import Refusal
 from mcp_guard.arguments.writeback import could_write_back
 from mcp_guard.clipping.outputs import Measured
-from mcp_guard.config.model import Server
-from mcp_guard.config.settings import Settings
+from mcp_guard.config.settings import Server, Settings
 from mcp_guard.config.targets import Command
 from mcp_guard.guard import actions, calls
 from mcp_guard.guard.guard import Guard

@@ -8,8 +8,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
-from mcp_guard.config.model import Config, Server
-from mcp_guard.config.settings import Settings
+from mcp_guard.config.settings import Config, Server, Settings
 from mcp_guard.config.targets import Command
 from mcp_guard.rpc.outgoing import Requester
 from mcp_guard.runtime import relay

@@ -40,7 +40,7 @@ _LOGGED = {Signal.LOGGED, Signal.FAILURE, Signal.SUCCESS}
 
 def read(text: bytes) -> Cutter | None:
     sample = sample_lines(text)
-    return _Log(text, sample) if _is_log(text, sample) else None
+    return _LogCutter(text, sample) if _is_log(text, sample) else None
 
 
 def _is_log(text: bytes, sample: list[bytes]) -> bool:
@@ -69,7 +69,7 @@ def _logged_share(lines: list[bytes]) -> float:
     return sum(not _LOGGED.isdisjoint(signals(line)) for line in lines) / max(_LEAST_LINES, len(lines))
 
 
-class _Log:
+class _LogCutter:
     is_document = False
 
     def __init__(self, text: bytes, sample: list[bytes]) -> None:

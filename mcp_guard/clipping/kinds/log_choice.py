@@ -47,7 +47,7 @@ class LogLine(NamedTuple):
     """As a terminal shows it, with its line end. Of a huge line, only a small part."""
     pattern: bytes
     """Lines with one pattern are repeats: they differ in no letter."""
-    count: int
+    alike: int
     """How many lines differ from it only in their digits, where that is known."""
     fails: bool
     is_verdict: bool
@@ -142,10 +142,10 @@ class LineChooser:
     def _starting_points(self, last: int) -> list[_Step]:
         steps: list[_Step] = [(-worth, -start, _BOTH, 1) for start, worth in self.failures.items()]
         odd = {start: self.line(start) for start in self._survey.odd[:_MOST_ODD_LINES]}
-        rivals = 1 + sum(line.count == 1 for line in odd.values())
+        rivals = 1 + sum(line.alike == 1 for line in odd.values())
         for start, line in odd.items():
             if line.cost < _SURE and not line.passed:
-                steps.append((_DOUBLING * log2(rivals * line.count) - _SURE, -start, _BOTH, 16))
+                steps.append((_DOUBLING * log2(rivals * line.alike) - _SURE, -start, _BOTH, 16))
         return [*steps, (-_SURE, -last, _UP, 0.5), (-_START, 0, _DOWN, 4)]
 
     def _take(self, selection: Selection, start: int, budget: int) -> bool:

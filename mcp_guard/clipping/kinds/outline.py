@@ -107,7 +107,7 @@ def size(rows: Iterable[str]) -> int:
     return len("\n".join([*rows, ""]).encode())
 
 
-class _Part(NamedTuple):
+class _Section(NamedTuple):
     start: int
     end: int | None
     """The first line (or offset) past it. None if the search stopped before that."""
@@ -138,7 +138,7 @@ class Outline:
         """The fullest list that fits, or nothing."""
         count = len(self.starts)
         heading = f"{self.title}, as {'offset+limit' if self.by_offset else 'line-end_line'}"
-        parts: dict[int, _Part] = {}
+        parts: dict[int, _Section] = {}
         spent = len(heading)
         for index in self._ranked:
             part = parts[index] = self._part(index)
@@ -192,16 +192,16 @@ class Outline:
         ranked = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
         return sorted(ranked, key=self.levels.__getitem__) if self.upper_first else ranked
 
-    def _part(self, index: int) -> _Part:
+    def _part(self, index: int) -> _Section:
         successor = self._successors[index]
         is_last = successor == len(self.starts)
         end = None if is_last and self.stop is not None else self._places[successor]
         if end is not None and self.last_line is not None:
             limit = len(self.text) if is_last else self.starts[successor]
             end -= self.text.count(b"\n", self.last_line(self.starts[index], limit), limit - 1)
-        return _Part(self._places[index], end, *self.names(index))
+        return _Section(self._places[index], end, *self.names(index))
 
-    def _place(self, part: _Part, next_start: int | None = None) -> str:
+    def _place(self, part: _Section, next_start: int | None = None) -> str:
         joint, near = ("+", _NEAR_BYTES) if self.by_offset else ("-", _NEAR_LINES)
         if part.end is None:
             return f"{part.start}{joint}?"

@@ -11,7 +11,7 @@ from mcp_guard.clipping.kinds.lines import Selection
 from mcp_guard.clipping.kinds.preview import Cutter, Preview, Resume
 from mcp_guard.clipping.kinds.records_formats import JsonValues, PythonRepr, Records
 from mcp_guard.clipping.kinds.records_map import Profile
-from mcp_guard.clipping.kinds.table_formats import MarkdownTable, Table
+from mcp_guard.clipping.kinds.table_formats import MarkdownTable, TableRecords
 from mcp_guard.clipping.shrink import shrink
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import mark, utf8_floor
@@ -34,7 +34,7 @@ def read(text: bytes) -> Cutter | None:
 
 def likely_formats(text: bytes) -> Iterator[Records]:
     """Each format that the text opens in. Only reading all of it tells."""
-    return filter(None, (each.find(text) for each in (JsonValues, PythonRepr, MarkdownTable, Table)))
+    return filter(None, (each.find(text) for each in (JsonValues, PythonRepr, MarkdownTable, TableRecords)))
 
 
 class _RecordCutter:

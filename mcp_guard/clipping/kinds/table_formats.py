@@ -42,7 +42,7 @@ _AFTER_MARKDOWN = re.compile(rb"\n(?![^\n|]*+\|)")
 _PIPE = re.compile(r"(?<!\\)\|")
 
 
-class Table(Records):
+class TableRecords(Records):
     unit = "rows"
 
     def __init__(self, text: bytes, start: int, end: int, delimiter: str, header: Sequence[str]) -> None:
@@ -57,7 +57,7 @@ class Table(Records):
         self._has_decimal_commas: set[str | int] = set()
 
     @classmethod
-    def find(cls, text: bytes) -> "Table | None":
+    def find(cls, text: bytes) -> "TableRecords | None":
         start = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
         sample = text[start : text.rfind(b"\n", 0, _SAMPLE_BYTES) + 1 if len(text) > _SAMPLE_BYTES else None]
         if sample.count(b"\n") < _TITLE_ROWS:  # long rows
@@ -210,7 +210,7 @@ class Table(Records):
         return list(map(values.get, cells, cells)), Any
 
 
-class MarkdownTable(Table):
+class MarkdownTable(TableRecords):
     """Also as database shells print one. It is nearly all of the text."""
 
     @classmethod
@@ -247,7 +247,7 @@ def _cells(line: str) -> list[str]:
     return cells if cells[-1] else cells[:-1]
 
 
-def _find_delimited(text: bytes, start: int, sample: bytes, delimiter: str) -> Table | None:
+def _find_delimited(text: bytes, start: int, sample: bytes, delimiter: str) -> TableRecords | None:
     reader = csv.reader(io.StringIO(sample.decode()), delimiter=delimiter)
     rows: list[tuple[list[str], int]] = []
     with suppress(csv.Error):
@@ -271,7 +271,7 @@ def _find_delimited(text: bytes, start: int, sample: bytes, delimiter: str) -> T
     first_row = start + sum(len(passed) + 1 for passed in sample.split(b"\n", line)[:line])
     if _NOT_A_TITLE.search(text, 0, first_row):
         return None
-    return Table(text, first_row, _before_foot(text, delimiter.encode()), delimiter, header)
+    return TableRecords(text, first_row, _before_foot(text, delimiter.encode()), delimiter, header)
 
 
 def _is_filled(row: list[str]) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from mcp_guard.clipping.kinds.json_tree import find_json
 from mcp_guard.clipping.views import Span
-from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.readers.part import Part
 from mcp_guard.retrieval.stores.layout import Record
 from mcp_guard.wire import codec
@@ -33,6 +33,8 @@ def choose_part(record: Record, name: str | int | None) -> tuple[str, Part]:
             return f"block {name}", record.block(span)
     if not spans:
         raise RetrievalError('This result has no block with text. Use "part":"structured".')
+    if isinstance(name, int) and name > spans[-1].number and spans[-1].end < record.text.size:
+        raise RetrievalError(f'Blocks after {spans[-1].number} cannot be named. Use "part":"text".')
     numbers = [str(span.number) for span in spans]
     if len(numbers) > _NUMBERS_LISTED:
         numbers[_NUMBERS_LISTED - 1 : -1] = ["…"]

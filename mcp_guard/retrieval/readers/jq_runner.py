@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 import mcp_guard
-from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.query import Query
 from mcp_guard.retrieval.readers.part import Part
 from mcp_guard.retrieval.readers.ranges import Page

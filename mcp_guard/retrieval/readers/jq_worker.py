@@ -14,7 +14,7 @@ from typing import Any
 
 import jq
 
-from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.readers.jq_input import Input, as_input, as_lines, plain_answer
 from mcp_guard.retrieval.readers.part import Part
 from mcp_guard.retrieval.readers.ranges import read_page

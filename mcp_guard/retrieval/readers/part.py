@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from mcp_guard.retrieval.errors import GONE, RetrievalError
+from mcp_guard.retrieval import GONE, RetrievalError
 from mcp_guard.wire.text import utf8_ceiling, utf8_floor
 
 Fetch = Callable[[int, int], bytes]

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.readers.part import PIECE_BYTES, Part
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import re2
 
-from mcp_guard.retrieval.errors import RetrievalError
+from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.readers.part import PIECE_BYTES, Part
 from mcp_guard.wire.text import utf8_ceiling, utf8_floor
 
