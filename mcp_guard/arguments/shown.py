@@ -155,6 +155,19 @@ class Shown:
             copies = (_copy(data, size, *whole, [] if start else [data], bool(clip.target)),)
         return self._note(replace(clip, copies=copies, read={total: ranges}, is_all_read=is_all_read))
 
+    def note_whole(self, target: Target, text: bytes) -> list[bytes]:
+        """Note that a target which was clipped before has now been shown whole.
+
+        The text must open as it did then, so that an answer such as "try again later" lifts no check.
+        """
+        opening = fingerprints.opening(text)
+        same = (clip for clip in self.clips("") if target and clip.target == target and not clip.is_all_read)
+        return [
+            self._note(replace(clip, copies=(), is_all_read=True))
+            for clip in same
+            if any(opening in copy.openings for copy in clip.copies)
+        ]
+
     def note_refusal(self, call: bytes) -> bytes:
         return self._note(_Refused(_tag(call), time.time() + REPEAT_SECONDS))
 

@@ -44,6 +44,8 @@ class Cap:
     request: "Request | None"
     clip_id: str | None
     """The id to store under, where a task gives the same result again and again."""
+    was_clipped: bool = False
+    """Whether the very same call gave a clipped result the last time."""
 
 
 @dataclass(slots=True)

@@ -13,7 +13,7 @@ from mcp_guard.clipping.outputs import OUTPUT_METHODS, Capped, surely_fits, task
 from mcp_guard.clipping.views import has_views
 from mcp_guard.guard.actions import Cap, Disconnect, Log, ToUpstream
 from mcp_guard.guard.connection import UpstreamConnection
-from mcp_guard.guard.requests import Request, Requests, to_remember
+from mcp_guard.guard.requests import REMEMBERED_BYTES, Request, Requests, to_remember
 from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.timing import Deadlines
@@ -21,7 +21,7 @@ from mcp_guard.tools.catalog import Catalog
 from mcp_guard.wire import codec, ids
 from mcp_guard.wire.message import Batch, Failure, Message, RequestId, error_response, notification
 
-REMEMBERED_TASKS = 1024
+REMEMBERED_TASKS = REMEMBERED_CLIPS = 1024
 REAL_ANSWER_SECONDS = 0.5
 
 
@@ -48,6 +48,8 @@ class ResultGate:
         self._out, self._deadlines, self._unknown, self._new_id = requests.out, deadlines, unknown, new_id
         self._asked: set[RequestId | None] = set()
         self._tasks: dict[str, _Task] = {}
+        self._clipped: dict[int, None] = {}
+        """The calls whose last result was clipped, oldest first."""
         self._doubtful: dict[RequestId | None, Message] = {}
 
     def receive(self, message: Message | Failure, batch: Batch | None = None) -> None:
@@ -69,7 +71,12 @@ class ResultGate:
             self._requests.give_up(request, error)
 
     def capped(self, cap: Cap, capped: Capped) -> None:
+        if cap.was_clipped and not capped.clipped:
+            self._clipped.pop(_identity(cap.call), None)
         if capped.clipped:
+            self._clipped[_identity(cap.call)] = None
+            if len(self._clipped) > REMEMBERED_CLIPS:
+                del self._clipped[next(iter(self._clipped))]
             self._requests.log(cap.call, f"clipped: {capped.result_bytes} -> {capped.sent_bytes} bytes")
         if cap.request is None or self._requests.is_open(cap.request):
             self._report(cap.request, capped)
@@ -167,12 +174,14 @@ class ResultGate:
             call, clip_id = task.call, task.clip_id
         else:
             call, clip_id = self._unknown, None
-        if surely_fits(message, call) and not self._requests.recording:
+        # The write-back check must hear of an original that has become small enough to be shown whole.
+        was_clipped = bool(self._clipped) and _identity(call) in self._clipped
+        if surely_fits(message, call) and not self._requests.recording and not was_clipped:
             self._send(message, request)
             return
         if request is not None:
             request.stage = "capping"
-        self._out.append(Cap(message, method, call, request, clip_id))
+        self._out.append(Cap(message, method, call, request, clip_id, was_clipped))
 
     def _send(self, message: Message, request: Request | None) -> None:
         if request is None:
@@ -206,3 +215,7 @@ class ResultGate:
             del self._tasks[next(iter(self._tasks))]
         task = self._tasks[known_id] = _Task(call, self._new_id())
         return task
+
+
+def _identity(call: Call) -> int:
+    return hash((call.tool.name, bytes(memoryview(call.arguments or b"")[:REMEMBERED_BYTES])))

@@ -10,7 +10,7 @@ from mcp_guard.clients.tool_names import name_in_notice
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.notice import Retrieval
 from mcp_guard.clipping.outputs import Capped, Measured, surely_fits
-from mcp_guard.clipping.views import Original
+from mcp_guard.clipping.views import Original, ResultView
 from mcp_guard.config.settings import Settings
 from mcp_guard.guard.actions import Cap
 from mcp_guard.guard.requests import client_name
@@ -39,13 +39,17 @@ class Originals:
         measured = Measured(cap.message, cap.method, call)
         originals = measured.originals()
         if not originals:
+            if cap.was_clipped and not (view := ResultView(cap.message.result)).is_error:
+                for note in self.shown.note_whole(target_of(call.arguments), view.text):
+                    self._share(note if call.limits.retain else None)
             return measured.clip()
         ids = [cap.clip_id or new_id(), *(new_id() for _ in originals[1:])]
         capped = measured.clip([self._keep(*pair, call) for pair in zip(ids, originals, strict=True)])
         target, ttl = target_of(call.arguments), self.limits.store_ttl_seconds
         for clip_id, original, excerpts in zip(ids, originals, capped.excerpts, strict=False):
-            note = self.shown.note_clip(self.scope + clip_id, self.scope, target, original, excerpts, ttl)
-            self._share(note if call.limits.retain else None)
+            key = self.scope + clip_id
+            noted = self.shown.note_clip(key, self.scope, target, original, excerpts, ttl)
+            self._share(noted if call.limits.retain else None)
         return capped
 
     def read(self, arguments: bytes) -> dict[str, object]:

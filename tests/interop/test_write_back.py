@@ -92,6 +92,20 @@ def test_no_mangled_preview_replaces_its_file_however_often_it_is_sent(files, wa
     assert path.read_bytes() == FILES[name].encode()
 
 
+def test_a_file_that_has_become_small_is_written_once_it_was_read_again(files):
+    path, _ = files.read("notes.md")
+    path.write_text("Try again later.")
+    files.reader.call("read_text_file", path=str(path))
+    assert not files.write(path, unmarked(texts(files.result)[1]))
+    path.write_bytes(FILES["notes.md"].encode())
+    preview = texts(files.reader.call("read_text_file", path=str(path))["result"])[1]
+    small = preview.partition("[mcp-guard: ")[0]
+    path.write_bytes(small.encode())
+    assert [files.write(path, small + "more") for _ in range(2)] == [False, False]
+    assert texts(files.reader.call("read_text_file", path=str(path))["result"]) == [small]
+    assert files.write(path, small + "more")
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_nor_does_a_preview_with_its_marks_by_a_relative_path(files, name):
     path, preview = files.read(name)
