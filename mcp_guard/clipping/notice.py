@@ -81,8 +81,9 @@ class Notice:
             yield [f"To get less, use {', '.join(self.narrowing)}."]
 
 
-def size_in_words(text: bytes) -> str:
-    lines = text.count(b"\n") + (not text.endswith(b"\n"))
+def size_in_words(text: bytes, keep: str) -> str:
+    """Only `auto` counts the lines, as that takes a third of the time of a plain cut."""
+    lines = text.count(b"\n") + (not text.endswith(b"\n")) if keep == "auto" and b"\n" in text else 0
     return f"{len(text)} bytes, {lines} lines" if lines > 1 else f"{len(text)} bytes"
 
 

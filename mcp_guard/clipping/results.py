@@ -201,7 +201,7 @@ class ResultOutput:
 
     @cached_property
     def _text_size(self) -> str:
-        return size_in_words(self._view.text)
+        return size_in_words(self._view.text, self._call.limits.keep)
 
     def _named_for_text(self, preview: Preview) -> Preview:
         """Name the part where the retrieval tool would read the structure by default."""

@@ -99,7 +99,11 @@ def test_plain_text_ends_at_a_near_line_end_and_the_next_call_goes_on_from_there
     (notice, preview), shown = texts(result), prefix_shown(result)
     assert original.startswith(shown) and shown.endswith("\n")
     assert preview == shown + MARK.match(notice)[0]
-    assert "of 50000 bytes, 1250 lines" in notice
+    assert "of 50000 bytes)" in notice
+    assert (
+        "of 50000 bytes, 1250 lines"
+        in texts(clip({"content": [text(original)]}, max_tool_result_bytes=4000))[0]
+    )
     assert next_call(notice) == {"offset": len(shown)}
     assert int(MARK.match(notice)[1]) == len(original) - len(shown)
     assert result["_meta"]["mcp-guard/clipped"] == {

@@ -14,6 +14,7 @@ from mcp_guard.wire.text import Path, abridge, jq_path, key_name
 MAX_PROGRAM_BYTES = 140
 
 _SCALARS = {STRING: "str", ord("t"): "bool", ord("f"): "bool", ord("n"): "null"}
+_ITEMS_LOOKED_AT = 64
 _DETAIL = [(4, 16), (3, 10), (3, 5), (2, 5), (1, 5)]
 _CURSOR = re.compile(
     r"(?i).*(cursor|page_?token)|next|@odata.nextLink|continue|(next|continuation)_?(page|token|url|link|offset)\w*"
@@ -46,7 +47,7 @@ def shape_forms(shrunk: Shrunk) -> Iterator[str]:
     totals = {cut.path: cut.total for cut in shrunk.cuts}
     with suppress(RecursionError):
         for depth, width in _DETAIL if codec.kind(shrunk.json) in (ARRAY, OBJECT) else ():
-            yield f"Shape: {_shape(shrunk.json, (), totals, depth, width)} (by what is shown)"
+            yield f"Shape: {_shape(shrunk.json, (), totals, depth, width)} (by its first items)"
 
 
 def next_call(cuts: Sequence[Cut]) -> Resume | None:
@@ -89,6 +90,7 @@ def _shape(value: Json, path: Path, totals: dict[Path, int], depth: int, width: 
     if kind == ARRAY:
         items = codec.items(value)
         total = totals.get(path, len(items))
+        items = items[:_ITEMS_LOOKED_AT]
         if not items or not depth:
             return f"[{total} items]" if total else "[]"
         kinds = [
