@@ -7,8 +7,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from mcp_guard.cli.options import add_options
+from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.probe import UPSTREAMS, GuardConfig, Probe, read_guards, run_probes
-from mcp_guard.cli.terminal import Parser, complain, counted, one_line, printable, show
+from mcp_guard.cli.terminal import complain, counted, one_line, printable, show
 from mcp_guard.clipping.results import CLIPPED_KEY
 from mcp_guard.config.settings import Config
 from mcp_guard.errors import ConfigError, suggestion

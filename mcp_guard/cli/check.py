@@ -10,8 +10,9 @@ from typing import IO, TypeVar
 import anyio
 
 from mcp_guard.cli.options import add_options
+from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.probe import UPSTREAMS, GuardConfig, Probe, read_guards, run_probes
-from mcp_guard.cli.terminal import Parser, counted, one_line, printable, show, table
+from mcp_guard.cli.terminal import counted, one_line, printable, show, table
 from mcp_guard.config.settings import Config, Server
 from mcp_guard.config.targets import Remote
 from mcp_guard.runtime.session import Session

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, get_args, get_origin
 
 from mcp_guard.cli.early import split_command
-from mcp_guard.cli.terminal import Parser
+from mcp_guard.cli.parser import Parser
 from mcp_guard.clients.limits import PRESETS
 from mcp_guard.config.load import load, variable_name
 from mcp_guard.config.remotes import (

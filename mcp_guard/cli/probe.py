@@ -18,7 +18,8 @@ from typing import IO, Any, Generic, TypeVar
 import anyio
 
 from mcp_guard.cli.options import read_options
-from mcp_guard.cli.terminal import Parser, complain
+from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.terminal import complain
 from mcp_guard.clients.entry import CannotRewrite, Entry, translate_variables
 from mcp_guard.clients.guard_line import read_guard_line
 from mcp_guard.clients.rules import servers_of

@@ -44,7 +44,7 @@ def _run(argv: list[str]) -> int:
     started = _start(command_before_reading(argv))
 
     from mcp_guard.cli.options import add_options, read_options
-    from mcp_guard.cli.terminal import Parser
+    from mcp_guard.cli.parser import Parser
 
     parser = Parser("run", usage=_USAGE, description="Guard a server, for a client on stdio or on HTTP.")
     parser.add_argument(

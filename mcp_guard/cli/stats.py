@@ -12,7 +12,8 @@ from typing import Annotated
 
 import msgspec
 
-from mcp_guard.cli.terminal import Parser, counted, show, table
+from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.terminal import counted, show, table
 from mcp_guard.clients.tool_names import RETRIEVAL_PREFIX
 from mcp_guard.errors import ConfigError
 from mcp_guard.guard.record import Outcome

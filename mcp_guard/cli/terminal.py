@@ -1,12 +1,7 @@
-"""What a person reads: reports and usage errors. Other people's text stays text, and nothing is cut."""
+"""Plain text for a terminal or a pipe. Other people's text stays text, and nothing is cut to fit."""
 
-import argparse
-import re
 import sys
 from collections.abc import Container, Iterable, Sequence
-from typing import NoReturn
-
-from mcp_guard.errors import ConfigError, nearest
 
 _CONTROLS = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
 _ONE_LINE = {code: chr(code).encode("unicode_escape").decode() for code in _CONTROLS}
@@ -56,36 +51,3 @@ def _width(text: str) -> int:
     from unicodedata import combining, east_asian_width  # `run` draws no table
 
     return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(
-        self, command: str, *, description: str = "", usage: str | None = None, add_help: bool = True
-    ) -> None:
-        super().__init__(
-            prog=f"mcp-guard {command}",
-            usage=usage,
-            description=description,
-            add_help=add_help,
-            allow_abbrev=False,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-        )
-
-    def read(self, argv: list[str]) -> argparse.Namespace:
-        options, unknown = self.parse_known_intermixed_args(argv)
-        if unknown:
-            self.refuse(unknown[0], "quote a value that holds spaces")
-        return options
-
-    def refuse(self, argument: str, advice: str) -> NoReturn:
-        """Only a flag's name is shown: any other word may be a piece of a secret."""
-        flag = argument.partition("=")[0]
-        if not re.fullmatch(r"--[\w-]+|-\w", flag):
-            self.error(f"an argument is left over: {advice}")
-        meant = nearest(
-            flag.lstrip("-"), re.findall(r"(?:^  |, )--([a-z-]+)", self.format_help(), re.MULTILINE)
-        )
-        self.error(f"unknown flag {flag}" + (f": did you mean --{meant}?" if meant else ""))
-
-    def error(self, message: str) -> NoReturn:
-        raise ConfigError(f"{message} (see `{self.prog} --help`)")

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mcp_guard.cli.terminal import Parser, complain, counted, one_line, printable
+from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.terminal import complain, counted, one_line, printable
 from mcp_guard.clients.editing.diff import diff_lines
 from mcp_guard.clients.editing.launcher import chosen_launcher, installed_launcher, is_temporary, launcher_for
 from mcp_guard.clients.editing.outcome import Plan, make_plan, save

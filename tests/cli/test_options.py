@@ -1,7 +1,7 @@
 import pytest
 
 from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.terminal import Parser
+from mcp_guard.cli.parser import Parser
 from mcp_guard.config.settings import FIELDS
 from mcp_guard.errors import ConfigError
 from tests.config.reading import read, refusal, server

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.terminal import Parser
+from mcp_guard.cli.parser import Parser
 from mcp_guard.clients.limits import PRESETS
 from mcp_guard.clients.table import CLIENTS
 from tests.clients.files import REALISTIC, argv_of, install, servers_in, with_servers, write

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.terminal import Parser
+from mcp_guard.cli.parser import Parser
 from mcp_guard.errors import ConfigError
 
 
