@@ -5,6 +5,7 @@ SDKs' own objects. Each message is shrunk by itself, to the same bytes every tim
 stays warm as the history grows. What needs no change is returned as the very same object.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,6 +13,8 @@ from typing import Any, TypeVar
 
 import orjson
 
+from mcp_guard.clipping.kinds.plain import PlainText
+from mcp_guard.config.settings import MIN_RESULT_BYTES
 from mcp_guard.library import Clipper, checked_cap, is_within, shrink_arguments, shrink_json
 
 _Message = TypeVar("_Message")
@@ -21,8 +24,22 @@ _TEXT_PARTS = ("text", "input_text")
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 _CALLS = {"function_call": "arguments", "mcp_call": "arguments", "tool_use": "input", "mcp_tool_use": "input"}
 """Where each type of item or block holds a call's arguments."""
-_RESULTS = {"mcp_call": "output", "tool_result": "content", "mcp_tool_result": "content"}
-"""And where it holds a result. So does every type that ends in `_call_output`."""
+_BUILT_IN_CALLS = {
+    "apply_patch_call": ("operation", "diff"),
+    "shell_call": ("action", "commands"),
+    "local_shell_call": ("action", "command"),
+    "code_interpreter_call": ("code",),
+}
+"""The one part of such a call that can be large. The API needs the rest as it is."""
+_RESULTS = {
+    "mcp_call": "output",
+    "code_interpreter_call": "outputs",
+    "tool_result": "content",
+    "mcp_tool_result": "content",
+}
+"""Where each holds a result. So does every type that ends in `_call_output`."""
+_STREAMS = ("stdout", "stderr", "logs")
+_NOTICE = re.compile(r'\[mcp-guard: \d+ bytes cut\] [ -~]{0,300}\{"id":"[ -~]{0,500}\n')
 
 
 def shrink_history(
@@ -77,9 +94,16 @@ class _HistoryShrinker:
         kind = str(_get(item, "type"))
         if kind in _CALLS:
             item = _update(item, _CALLS[kind], self._arguments)
+        if kind in _BUILT_IN_CALLS:
+            item = self._shrink_at(_BUILT_IN_CALLS[kind], item)
         if kind in _RESULTS or kind.endswith("_call_output"):
             item = _update(item, _RESULTS.get(kind, "output"), partial(self._result, _call_id(item)))
         return item
+
+    def _shrink_at(self, keys: Sequence[str], value: Any) -> Any:
+        if keys:
+            return _update(value, keys[0], partial(self._shrink_at, keys[1:]))
+        return self._value(value)
 
     def _function(self, function: Any) -> Any:
         return _update(function, "arguments", self._arguments)
@@ -87,21 +111,27 @@ class _HistoryShrinker:
     def _arguments(self, arguments: Any) -> Any:
         if isinstance(arguments, str):
             return shrink_arguments(arguments, max_bytes=self._max_argument_bytes)
+        return self._value(arguments)
+
+    def _value(self, arguments: Any) -> Any:
         with suppress(orjson.JSONEncodeError):  # the quick way to tell that most need nothing
             if len(orjson.dumps(arguments)) <= self._max_argument_bytes:
                 return arguments
         return shrink_json(arguments, max_bytes=self._max_argument_bytes)
 
     def _result(self, call_id: str, output: Any) -> Any:
-        # The model has read these already, and there are hundreds at each turn, so none is analysed.
-        clip = partial(
-            self._clipper.clip_text, max_bytes=self._max_result_bytes, keep="ends", call_id=call_id
-        )
+        clip = partial(self._clip, call_id, self._max_result_bytes)
         if isinstance(output, str):
             return clip(output)
         if not isinstance(output, list | tuple):  # a screenshot
             return output
-        output = _each(lambda part: _update(_update(part, "stdout", clip), "stderr", clip), output)
+        streams = [stream for part in output for key in _STREAMS if (stream := _get(part, key))]
+        if not is_within("".join(streams), self._max_result_bytes):
+            share = partial(
+                self._clip, call_id, max(MIN_RESULT_BYTES, self._max_result_bytes // len(streams))
+            )
+            for key in _STREAMS:
+                output = _each(partial(_update, key=key, change=share), output)
         places = [index for index, part in enumerate(output) if _get(part, "type") in _TEXT_PARTS]
         texts = [_get(output[index], "text") for index in places]
         if is_within("".join(texts), self._max_result_bytes):
@@ -111,6 +141,14 @@ class _HistoryShrinker:
         parts[places[-1]] = _update(parts[places[-1]], "text", lambda _: clip("\n".join(texts)))
         merged = set(places[:-1])
         return [part for index, part in enumerate(parts) if index not in merged]
+
+    def _clip(self, call_id: str, max_bytes: int, text: str) -> str:
+        """Both ends of a text. There are hundreds at each turn, all read already, so none is analysed."""
+        if not (notice := _NOTICE.match(text)) or is_within(text, max_bytes):
+            return self._clipper.clip_text(text, max_bytes=max_bytes, keep="ends", call_id=call_id)
+        # A second notice would lead only to this preview, and the first leads to the original.
+        first, rest = (part.encode(errors="replace") for part in (notice[0], text[notice.end() :]))
+        return (first + PlainText(rest, "ends").cut(max_bytes - len(first)).text).decode()
 
 
 def _check_form(message: Any, index: int) -> None:
@@ -122,7 +160,9 @@ def _check_form(message: Any, index: int) -> None:
         )
     else:
         blocks = content if isinstance(content, list) else ()
-        is_known = _get(message, "parts") is None and all(_get(block, "type") for block in blocks)
+        is_known = _get(message, "parts") is None and all(
+            "-" not in str(_get(block, "type") or "-") for block in blocks
+        )
     if not is_known:
         raise TypeError(
             f"messages[{index}] is no chat message or response item of OpenAI's, and no Anthropic message. "

@@ -96,11 +96,11 @@ class Clipper:
                 f"clip_text takes a str, not {type(text).__name__}: pass json.dumps(value), "
                 "or use clip_result for an MCP result"
             )
+        preview = (max_bytes or self._settings.preview) - len(BEFORE_PREVIEW)
         max_bytes = checked_cap("max_bytes", max_bytes or self._settings.max_tool_result_bytes)
         if is_within(text, max_bytes):
             return text
         block, _ = _encode([{"type": "text", "text": text}])
-        preview = min(self._settings.preview, max_bytes) - len(BEFORE_PREVIEW)
         limits = self._settings.model_copy(
             update={
                 "max_tool_result_bytes": max_bytes,

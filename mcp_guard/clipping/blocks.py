@@ -42,6 +42,11 @@ class Block:
         return int(self.text is not None)
 
     @property
+    def uris(self) -> bytes:
+        """A line for each block that it stands for: an embedded resource's URI as JSON, or else nothing."""
+        return b"" if self.resource is None else codec.minify(self.resource.get("uri", b'""'))
+
+    @property
     def text_bytes(self) -> int:
         """Without the newlines that join folded texts."""
         return 0 if self.text is None else len(self.text) - (self.count - 1)
@@ -79,10 +84,17 @@ class Block:
 class FoldedText(Block):
     """The blocks with text in a run that lies past the cap. They are counted and stored, but never sent."""
 
-    def __init__(self, texts: list[bytes], framing: int, lengths: Iterable[int], *, is_link: bool) -> None:
+    def __init__(
+        self, texts: list[bytes], framing: int, lengths: Iterable[int], *, is_link: bool, uris: bytes = b""
+    ) -> None:
         """`lengths` covers the run's media too. `is_link` is for a run with more than text blocks."""
         super().__init__({}, b"\n".join(texts), is_link=is_link)
         self._count, self._framing, self._lengths = len(texts), framing, array("i", lengths)
+        self._uris = uris
+
+    @property
+    def uris(self) -> bytes:
+        return self._uris
 
     @property
     def count(self) -> int:
@@ -206,6 +218,7 @@ def _fold(run: bytes) -> list[Block] | None:
         sum(block.framing for block in with_text),
         (-1 if block.text is None else len(block.text) for block in blocks),
         is_link=any(block.is_link or block.resource is not None for block in with_text),
+        uris=b"\n".join(block.uris for block in blocks),
     )
     media = [block for block in blocks if block.text is None]
     return [text, FoldedMedia(media, are_numbered=False)] if media else [text]

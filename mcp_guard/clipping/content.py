@@ -91,7 +91,8 @@ class ContentCutter:
             kept[first_cut] = blocks[first_cut].with_text(preview.text)
         if dropped:
             kept.insert(min(dropped), text_block(mark(dropped_bytes)))
-        left_out = f"Left out: {count} more block{'s' * (count > 1)}." if dropped else ""
+        listed = ' ("part":"uris" lists them)' * any(blocks[index].uris.strip() for index in dropped)
+        left_out = f"Left out: {count} more block{'s' * (count > 1)}{listed}." if dropped else ""
 
         offset = self._offset(first_cut)
         if preview is None:
@@ -101,13 +102,12 @@ class ContentCutter:
             preview = replace(preview, resume={"offset": offset}, also=None)
         elif dropped and preview.resume.keys() != {"offset"}:
             preview = replace(preview, also={"offset": offset + len(text) + 1})
+        label = f"Block {self._number(first_cut)}: " * (len(texts) > 1 and bool(preview.map))
         whole = replace(
             preview,
             cut_bytes=preview.cut_bytes + dropped_bytes,
-            map=f"{left_out} {preview.map}".strip(),
-            inner=[Excerpt(preview.text, preview.cut_bytes), *preview.inner]
-            if len(texts) > 1
-            else preview.inner,
+            map=f"{left_out} {label}{preview.map}".strip(),
+            inner=[*[Excerpt(preview.text, preview.cut_bytes)] * (len(texts) > 1), *preview.inner],
             is_whole=preview.is_whole and not dropped,
         )
         return _content(kept, whole, (text, preview.text))

@@ -56,13 +56,14 @@ class ErrorOutput:
             notice = replace(notice, size=f"{self.size} bytes")
         most_room = budget - notice.likely_bytes(budget)
         text_cutter = cutter_for(self._text, call.limits.keep)
+        data_cutter = read_structure(self._details or b"{}", call.limits.keep, {"data"})
         whole_data_bytes = min(call.cap, call.client.safe_bytes) // 4
 
         def draft(room: int) -> Sent:
             text, details, previews, used = self._text, self._details, [], 0
             share = max(LEAST_PREVIEW_BYTES, room // 2, room - len(text))
             if len(details) > max(whole_data_bytes, share):
-                previews.append(located(read_structure(details, "head", {"data"}).cut(share), "structured"))
+                previews.append(located(data_cutter.cut(share), "structured"))
                 details, used = previews[0].text, previews[0].size
             share = max(LEAST_PREVIEW_BYTES, min(room - used, len(text) - 1 if not previews else room))
             if len(text) > share:

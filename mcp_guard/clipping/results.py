@@ -158,7 +158,7 @@ class ResultOutput:
         )
 
         def draft(room: int) -> Sent:
-            content = cut_text(min(room, view.text_bytes - 1)) if cut_text else None
+            content = self._named_for_text(cut_text(min(room, view.text_bytes - 1))) if cut_text else None
             structure, noted = None, self._uncut_structure()
             if cuts_structure:
                 share = max(LEAST_PREVIEW_BYTES, structure_room * room // most_room)
@@ -171,7 +171,7 @@ class ResultOutput:
                 # Strict clients throw on a structure that breaks the schema. Only an error may have none.
                 structure = Preview(b"", len(view.structure), {"part": "structured", "offset": 0})
                 noted = b""
-            shown = self._named_for_text(content.preview) if content else structure
+            shown = content.preview if content else structure
             assert shown is not None
             flagged = structure is not None and not noted and not view.is_error
             first = replace(on_text if content else on_structure, flagged_as_error=flagged)
@@ -203,10 +203,10 @@ class ResultOutput:
     def _text_size(self) -> str:
         return size_in_words(self._view.text, self._call.limits.keep)
 
-    def _named_for_text(self, preview: Preview) -> Preview:
+    def _named_for_text(self, content: CutContent) -> CutContent:
         """Name the part where the retrieval tool would read the structure by default."""
         is_default = self._view.reads_as_text(self._call.limits.max_tool_result_bytes)
-        return preview if is_default else located(preview, "text")
+        return content if is_default else replace(content, preview=located(content.preview, "text"))
 
     def _uncut_structure(self) -> bytes:
         """Empty where the structure stays as it came."""

@@ -49,6 +49,8 @@ class Original:
     text_was_clipped: bool
     max_reply_bytes: int
     """The cap of the tool that gave the result, which each retrieval obeys too."""
+    uris: bytes = b""
+    """Where there are several blocks, a line for each embedded resource: its number and its URI."""
 
 
 def has_views(result: Members) -> bool:
@@ -98,7 +100,17 @@ class ResultView:
 
     def original(self, cap: int) -> Original:
         spans = tuple(islice(self._spans(), MOST_SPANS))
-        return Original(self.text, spans, self.structure or None, self.reads_as_text(cap), cap)
+        return Original(self.text, spans, self.structure or None, self.reads_as_text(cap), cap, self.uris)
+
+    @cached_property
+    def uris(self) -> bytes:
+        lines: list[bytes] = []
+        number = 1
+        for block in self.blocks if len(self.blocks) > 1 else ():
+            if block.uris and number <= MOST_SPANS:
+                lines += (b"%d %b" % pair for pair in enumerate(block.uris.split(b"\n"), number) if pair[1])
+            number += len(block.lengths)
+        return b"\n".join(lines)
 
     def _spans(self) -> Iterator[Span]:
         start = 0

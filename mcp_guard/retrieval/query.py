@@ -23,7 +23,7 @@ class Query(NamedTuple):
     context: int
     jq: str | None
     part: str | int | None
-    path: Path = ()
+    path: Path | None = None
     """The place of a string inside the part's JSON, where that string is what is read."""
 
 
@@ -92,14 +92,14 @@ def _number(given: dict[str, object], name: str, least: int | None = None) -> in
     return int(found[1])
 
 
-def _part(given: dict[str, object]) -> tuple[str | int | None, Path]:
+def _part(given: dict[str, object]) -> tuple[str | int | None, Path | None]:
     text = str(given.get("part", "")).strip()
     if found := _WHOLE_NUMBER.fullmatch(text):
-        return int(found[1]), ()
+        return int(found[1]), None
     name, dot, rest = text.partition(".")
     name, path = name.lower(), read_jq_path(dot + rest)
-    if path is not None and (name in ("", "text", "structured") or _WHOLE_NUMBER.fullmatch(name)):
-        return int(name) if name[-1:].isdigit() else name or None, path
+    if path is not None and (name in ("", "text", "structured", "uris") or _WHOLE_NUMBER.fullmatch(name)):
+        return int(name) if name[-1:].isdigit() else name or None, path if dot else None
     raise RetrievalError(
         '"part" must be "text", "structured", the number of a block, or a path such as ".stdout".'
     )

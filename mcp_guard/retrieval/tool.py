@@ -112,7 +112,9 @@ def _read_one_version(record: Record, query: Query) -> tuple[str, Page]:
 
 def _read_text(record: Record, query: Query) -> tuple[str, Page]:
     source, part = (
-        follow_path(record, query.part, query.path) if query.path else choose_part(record, query.part)
+        follow_path(record, query.part, query.path)
+        if query.path is not None
+        else choose_part(record, query.part)
     )
     place = query.offset, query.line, query.end_line
     if query.grep is None:
@@ -127,7 +129,11 @@ def _read_text(record: Record, query: Query) -> tuple[str, Page]:
 def _read_with_jq(record: Record, query: Query) -> tuple[str, Page]:
     from mcp_guard.retrieval.readers.jq_runner import NotJson, run_jq
 
-    parts = [follow_path(record, query.part, query.path)] if query.path else parts_for_jq(record, query.part)
+    parts = (
+        [follow_path(record, query.part, query.path)]
+        if query.path is not None
+        else parts_for_jq(record, query.part)
+    )
     *likely, (last_source, last) = parts
     for source, part in likely:
         with suppress(NotJson):

@@ -96,6 +96,32 @@ def test_a_shells_output_and_a_hosted_mcp_call_are_shrunk_too():
     assert size(shrunk) < 3800 and shrunk[2] is history[2]
 
 
+def test_built_in_tools_lose_only_their_large_part_and_streams_share_the_limit():
+    large = "x" * 9000
+    history = [
+        {"type": "apply_patch_call", "operation": {"type": "create_file", "path": "a", "diff": large}},
+        {"type": "shell_call", "action": {"commands": [large], "timeout_ms": 5}},
+        {"type": "code_interpreter_call", "code": large, "outputs": [{"type": "logs", "logs": large}]},
+        {"type": "shell_call_output", "output": [{"stdout": large, "stderr": large}] * 2},
+    ]
+    shrunk = shrink_history(history, max_argument_bytes=200, max_result_bytes=6000, keep_last=0)
+    assert [size(item) < most for item, most in zip(shrunk, (300, 300, 6400, 6200), strict=True)] == [
+        True
+    ] * 4
+    assert (shrunk[0]["operation"]["path"], shrunk[1]["action"]["timeout_ms"]) == ("a", 5)
+    assert shrink_history(shrunk, max_argument_bytes=200, max_result_bytes=6000, keep_last=0) == shrunk
+
+
+def test_a_clippers_preview_keeps_its_own_notice_and_a_plain_result_gets_the_whole_limit():
+    with Clipper(keep="head") as clipper:
+        preview = clipper.clip_text(log_text(200_000))
+        short = shrink_history(chat(0, {}, preview), **LIMITS, keep_last=0, clipper=clipper)[-1]["content"]
+        assert len(short) <= 1500 and short.partition("\n")[0] == preview.partition("\n")[0]
+        limits = {**LIMITS, "max_result_bytes": 30_000, "keep_last": 0}
+        long = shrink_history(chat(0, {}, log_text(200_000)), **limits, clipper=clipper)[-1]["content"]
+        assert 29_000 < len(long) <= 30_000
+
+
 def test_an_sdks_own_objects_come_back_as_such():
     class Call(BaseModel):
         type: str = "function_call"
@@ -114,8 +140,9 @@ def test_an_sdks_own_objects_come_back_as_such():
         {"type": "tool", "content": "x", "tool_call_id": "a"},
         {"content": [{"type": "text", "text": "x"}]},
         "hello",
+        {"role": "tool", "content": [{"type": "tool-result", "output": {}}]},
     ],
-    ids=["Gemini", "Bedrock", "LangChain", "MCP", "text"],
+    ids=["Gemini", "Bedrock", "LangChain", "MCP", "text", "Vercel"],
 )
 def test_a_message_of_another_form_is_refused_by_its_place(message):
     with pytest.raises(TypeError, match=r"messages\[3\] .*clip_text"):

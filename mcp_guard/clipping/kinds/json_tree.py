@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -34,6 +35,10 @@ _MOST_STRINGS_DEEP = 4
 
 
 def read(text: bytes) -> Cutter | None:
+    if text.startswith(b'"') and text.endswith(b'"'):  # a tool's text, which its server has dumped as JSON
+        with suppress(*codec.UNREADABLE):
+            codec.checked(text)
+            return read_structure(text, "auto", ())
     return _read(text, 0)
 
 
@@ -166,11 +171,9 @@ class _Json:
         def within(call: Resume) -> Resume | None:
             if is_json and "jq" in call and "part" not in call:
                 call = {"jq": f"{place}|fromjson|{call['jq']}"}
-            elif cut.path:
+            else:
                 further = read_jq_path(str(call.get("part", "."))) or ()
                 call = {"part": None, **call} | {"part": jq_path(cut.path + further)}
-            else:  # a `part` names no string at the root
-                return None
             return call if len(codec.dumps(call)) <= json_map.MAX_PROGRAM_BYTES else None
 
         return within(inner.resume), inner.also and within(inner.also)
@@ -184,7 +187,9 @@ class _Json:
         bare = told
         for cut in cuts[:_MOST_MAPS]:
             if cut.path in previews and (inner := previews[cut.path].map):
-                told = _with_lines(told, f"In {abridge(jq_path(cut.path), 48)}: {inner}", room)
+                told = _with_lines(
+                    told, f'With "part":{codec.dumps(jq_path(cut.path)).decode()}: {inner}', room
+                )
         if cuts[0].path in self.shrinker.trees:
             names = b", ".join(self.shrinker.names_of_items(cuts[0].path)[cuts[0].kept :]).decode()
             return _with_lines(

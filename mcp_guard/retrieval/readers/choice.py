@@ -27,6 +27,10 @@ def choose_part(record: Record, name: str | int | None) -> tuple[str, Part]:
         if not record.structured.size:
             raise RetrievalError('This result has no structured part. Use "part":"text".')
         return "structured", record.structured
+    if name == "uris":
+        if (uris := record.uris()) is None:
+            raise RetrievalError('This result has no list of embedded resources. Use "part":"text".')
+        return "uris", uris
     spans = record.spans()
     for span in spans:
         if span.number == name:
@@ -49,10 +53,10 @@ def parts_for_jq(record: Record, name: str | int | None) -> Iterator[tuple[str, 
     spans = sorted(record.spans(), key=lambda span: span.start - span.end)
     likely = [span for span in spans if _looks_like_json(record.text, span)]
     tried = likely[:_BLOCKS_TRIED]
-    if spans and spans[0] not in tried and (record.text_was_clipped or not record.structured.size):
-        tried.insert(0, spans[0])
     # A structure that only wraps the text, as in {"content": TEXT}, is no better a thing to query.
-    has_structure = record.structured.size > 0 and not (record.text_was_clipped and _wraps_text(record))
+    has_structure = record.structured.size > 0 and not _wraps_text(record)
+    if spans and spans[0] not in tried and (record.text_was_clipped or not has_structure):
+        tried.insert(0, spans[0])
     if len(spans) == 1 and not likely and not has_structure:
         tried = []  # it is all of the text
     for span in tried:
@@ -66,6 +70,8 @@ def follow_path(record: Record, name: str | int | None, path: Path) -> tuple[str
     for _, part in (*parts_for_jq(record, name), *[("", record.structured)] * (name is None)):
         with suppress(*codec.UNREADABLE, LookupError):
             value = part.read(0, part.size)
+            if value.startswith(b'"'):
+                value = codec.unquote(value)
             for step in path:
                 start, end = find_json(value) or (0, 0)
                 document = value[start:end]

@@ -1,4 +1,5 @@
 """An original as one run of bytes, of which any range can be read alone: header, spans, text, structured.
+The list of URIs may follow these. Its span has the number 0, and is the last.
 
 Records in Redis outlive the process that wrote them. A change to this layout needs a new VERSION.
 """
@@ -19,10 +20,12 @@ _SPAN = struct.Struct("<QQQ")
 def pack(original: Original) -> list[bytes]:
     """The record in pieces, so that the large ones need no copy."""
     spans, text, structured = original.spans, original.text, original.structured or b""
+    if uris := original.uris:
+        spans += (Span(0, len(text) + len(structured), len(text) + len(structured) + len(uris)),)
     header = _HEADER.pack(
         original.max_reply_bytes, original.text_was_clipped, len(spans), len(text), len(structured)
     )
-    return [header + struct.pack(f"<{3 * len(spans)}Q", *chain.from_iterable(spans)), text, structured]
+    return [header + struct.pack(f"<{3 * len(spans)}Q", *chain.from_iterable(spans)), text, structured, uris]
 
 
 class Record:
@@ -47,6 +50,12 @@ class Record:
         return self._fetch(0, _HEADER.size) not in (self._header, b"")
 
     def spans(self) -> list[Span]:
+        return [span for span in self._all_spans() if span.number]
+
+    def uris(self) -> Part | None:
+        return next((self.block(span) for span in self._all_spans() if not span.number), None)
+
+    def _all_spans(self) -> list[Span]:
         packed = exactly(self._fetch, _HEADER.size, self._text_start)
         return [Span(*fields) for fields in _SPAN.iter_unpack(packed)]
 
