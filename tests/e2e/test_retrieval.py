@@ -227,6 +227,7 @@ def test_an_expired_id_repeats_the_warning():
         assert "Do not repeat a state-changing action" in ask().error
 
 
+@on_linux
 def test_a_slow_jq_program_does_not_delay_other_calls(client, clip):
     slow = client.send_call(TOOL, id=id_of(clip(text(DOCUMENT))), jq="until(false; .)")
     busy_jq_worker(client)
