@@ -168,7 +168,8 @@ def unquote(string: Json) -> bytes:
         whole: str = loads(string)
         return whole.encode()
     inside = memoryview(string)[1:-1]
-    texts = (loads(b"".join((b'"', inside[start:end], b'"'))).encode() for start, end in _bounds(inside))
+    strings = (b"".join((b'"', inside[start:end], b'"')) for start, end in _bounds(inside))
+    texts = (orjson.loads(string).encode() for string in strings)  # twice as fast as msgspec on escapes
     return join(texts, likely_bytes=len(inside))
 
 
