@@ -28,7 +28,7 @@ pytestmark = pytest.mark.interop
 NEEDLE = "ERROR the disk is full"
 RECORDS = [{"id": number, "kind": "ab"[number % 2], "note": "caf\u00e9 " * 40} for number in range(11_000)]
 FILES = {
-    "small.txt": log_text(77_129),
+    "small.txt": log_text(77_129).replace("long log", "memo too"),  # no partial copy of another file
     "large.log": log_text(LARGE),
     "escapes.txt": 'a "quoted" line\twith \\ and \u65e5\u672c\u8a9e \U0001f600\r\n' * 60_000,
     "needle.log": log_text(2_000_000).rpartition("\n")[0] + f"\n{NEEDLE}\n" + log_text(1_000_000),
