@@ -61,7 +61,9 @@ def run(wanted: Wanted, path: Path | None) -> list[Table]:
             "Headroom is its `LogCompressor`, with the largest of eight line budgets whose output fits. With "
             f"its default and no cap it shows {share(builds, usual)}, in a median of {median / 1024:.1f} KiB."
         )
-    table.notes.append(f"The rules of `auto` were developed on most of these logs. {CREDIT}")
+    table.notes.append(
+        f"The rules of `auto` were developed on these logs, so expect less on others. {CREDIT}"
+    )
     return [table]
 
 

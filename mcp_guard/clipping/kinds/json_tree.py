@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from mcp_guard.clipping import kinds
@@ -74,6 +74,12 @@ def _read(text: bytes, depth: int) -> "_Json | None":
     return None
 
 
+def _read_string(text: bytes, depth: int) -> Cutter:
+    if depth >= _MOST_STRINGS_DEEP:
+        return PlainText(text, "head")
+    return _read(text, depth + 1) or kinds.cutter_for(text, "auto")
+
+
 def _spans(text: bytes) -> Iterator[tuple[int, int]]:
     """Where JSON may lie. Other text around it must be short, and must not be JSON itself."""
     at_once = _OPENS_AS_JSON.match(text)
@@ -110,8 +116,10 @@ class _Json:
     def __init__(self, text: bytes, span: tuple[int, int], required: Collection[str], depth: int) -> None:
         """`depth` is the number of JSON strings that the text stands in."""
         self.span = span
-        self.shrinker = KindShrinker(Raw(memoryview(text)[span[0] : span[1]]), required, self._read_string)
-        self._text, self._depth = text, depth
+        # Not a method: that would make a cycle, and hold the text until the collector runs.
+        read_string = partial(_read_string, depth=depth)
+        self.shrinker = KindShrinker(Raw(memoryview(text)[span[0] : span[1]]), required, read_string)
+        self._text = text
         self._profiles: dict[Path, Profile | None] = {}
 
     def cut(self, budget: int) -> Preview:
@@ -149,11 +157,6 @@ class _Json:
             side if len(side) <= max(budget // 8, 28) else mark(len(side)) for side in (before, after)
         )
         return before, after
-
-    def _read_string(self, text: bytes) -> Cutter:
-        if self._depth >= _MOST_STRINGS_DEEP:
-            return PlainText(text, "head")
-        return _read(text, self._depth + 1) or kinds.cutter_for(text, "auto")
 
     def _with_inner_calls(self, preview: Preview, cuts: list[Cut]) -> Preview:
         """Where a largest cut is a string that was cut by its kind, the call is that kind's."""

@@ -26,7 +26,7 @@ STALLED_SECONDS = 1.0
 """An incomplete file that has not grown for this long has lost its writer."""
 
 _BACKGROUND_BYTES = 1 << 19
-_MOST_UNWRITTEN_BYTES = 64 << 20
+_MOST_UNWRITTEN_BYTES = 16 << 20
 _TRIES_ON_A_FULL_DISK = 4
 _STAY_AWAY_SECONDS = 60.0
 
