@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.browser import grants  # noqa: E402 - the rewrite must be registered first
+from tests.support.sdk_process import sdk_server  # noqa: E402
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -56,3 +59,16 @@ def frames(tmp_path):
         return str(path)
 
     return write
+
+
+@pytest.fixture(scope="module")
+def oauth_server():
+    with sdk_server("http", "--oauth", "3600") as url:
+        yield url
+
+
+@pytest.fixture
+def oauth_url(oauth_server):
+    """Of a server that asks for a sign-in, and has forgotten earlier tests' grants."""
+    grants(oauth_server, "reset=3600")
+    return oauth_server

@@ -8,20 +8,12 @@ import pytest
 
 from tests.support.browser import BROWSER, CLIENT_SECRET, NO_BROWSER, grants, visit
 from tests.support.processes import wait_until
-from tests.support.sdk_process import sdk_server
 from tests.support.wire_client import GUARD, STATELESS_META, WireClient, texts
 
 
-@pytest.fixture(scope="module")
-def running_server():
-    with sdk_server("http", "--oauth", "3600") as url:
-        yield url
-
-
 @pytest.fixture
-def url(running_server):
-    grants(running_server, "reset=3600")
-    return running_server
+def url(oauth_url):
+    return oauth_url
 
 
 def test_call_prints_the_link_and_run_then_uses_and_refreshes_its_tokens(url, monkeypatch):

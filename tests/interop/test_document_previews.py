@@ -7,13 +7,13 @@ import pytest
 
 from mcp_guard.clipping.kinds import diff
 from tests.clipping.kinds.documents import html_page, markdown_page, python_source, rows, sentences
+from tests.interop.previews import call, with_preset
 from tests.interop.programs import commit_all, git
 from tests.support.side_by_side import MARK, next_call
-from tests.support.wire_client import guarded, text_bytes, texts
+from tests.support.wire_client import text_bytes, texts
 
 pytestmark = pytest.mark.interop
 
-PRESET = ("--client", "claude-code")
 PATHS = [f"src/package_{number // 8:02}/module_{number:03}.py" for number in range(100)]
 
 
@@ -39,38 +39,13 @@ def repository(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def git_client(git_server, repository):
-    with guarded(*PRESET, server=[*git_server, "--repository", str(repository)]) as client:
-        client.initialize()
+    with with_preset(*git_server, "--repository", str(repository)) as client:
         yield client
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("files")
-
-
-@pytest.fixture(scope="module")
-def files_client(filesystem_server, folder):
-    with guarded(*PRESET, server=[*filesystem_server, str(folder)]) as client:
-        client.initialize()
-        yield client
-
-
-@pytest.fixture(params=["content", "structuredContent"])
-def read(request, files_client):
-    """Calls a tool, and gives the notice and the preview that a model with one view sees."""
-
-    def in_view(tool, **arguments):
-        result = call(files_client, tool, **arguments)
-        if request.param == "content":
-            return texts(result)
-        return result["structuredContent"]["_mcp_guard"], result["structuredContent"]["content"]
-
-    return in_view
-
-
-def call(client, tool, /, **arguments):
-    return client.call(tool, **arguments)["result"]
+@pytest.fixture
+def read(files_client, in_view):
+    return lambda tool, **arguments: in_view(call(files_client, tool, **arguments))
 
 
 def retrieve(client, notice, place):

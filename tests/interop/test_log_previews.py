@@ -32,11 +32,6 @@ MARGINS = {
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("logs")
-
-
-@pytest.fixture(scope="module")
 def client(filesystem_server, folder):
     guard = through_guard([*filesystem_server, str(folder)], "--max-tool-result-bytes", str(CAP))
     with clients.connect("ts1", guard) as client:

@@ -8,46 +8,26 @@ from contextlib import closing
 import pytest
 
 from tests.clipping.kinds.records import FIELDS, as_csv, orders, pods
+from tests.interop.previews import call, with_preset
 from tests.interop.programs import program
 from tests.support.side_by_side import next_call
-from tests.support.wire_client import guarded, text_bytes, texts
+from tests.support.wire_client import text_bytes, texts
 
 pytestmark = pytest.mark.interop
 
-PRESET = ("--client", "claude-code")
 ORDERS = orders(50_000)
 COUNTS = [f'"{status}" ({count})' for status, count in Counter(order["status"] for order in ORDERS).items()]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("files")
-
-
-@pytest.fixture(scope="module")
-def client(filesystem_server, folder):
-    with guarded(*PRESET, server=[*filesystem_server, str(folder)]) as client:
-        client.initialize()
-        yield client
-
-
-@pytest.fixture(params=["content", "structuredContent"])
-def first_reply(request, client):
-    """Gives the notice and the preview that a model with one view sees."""
-
-    def in_view(tool, path):
-        result = call(client, tool, path=str(path))
+@pytest.fixture
+def first_reply(files_client, in_view):
+    def read(tool, path):
+        result = call(files_client, tool, path=str(path))
         assert text_bytes(result) <= 8192
         assert not result.get("isError")
-        if request.param == "content":
-            return texts(result)
-        return result["structuredContent"]["_mcp_guard"], result["structuredContent"]["content"]
+        return in_view(result)
 
-    return in_view
-
-
-def call(client, tool, /, **arguments):
-    return client.call(tool, **arguments)["result"]
+    return read
 
 
 def test_the_top_level_of_a_big_tree(first_reply, folder):
@@ -64,7 +44,7 @@ def test_the_top_level_of_a_big_tree(first_reply, folder):
     assert all(entry["children"] for entry in json.loads(preview)[:-1])
 
 
-def test_the_counts_of_a_csv_and_then_a_total_by_group(first_reply, client, folder):
+def test_the_counts_of_a_csv_and_then_a_total_by_group(first_reply, files_client, folder):
     (folder / "orders.csv").write_text(as_csv(ORDERS))
     notice, preview = first_reply("read_text_file", folder / "orders.csv")
     assert preview.startswith(as_csv(ORDERS[:20]))
@@ -75,12 +55,12 @@ def test_the_counts_of_a_csv_and_then_a_total_by_group(first_reply, client, fold
     for order in ORDERS:
         totals[order["status"]] += order["amount"]
     by_status = "group_by(.status) | map({(.[0].status): (map(.amount) | add)}) | add"
-    reply = call(client, tool, id=arguments["id"], jq=by_status)
+    reply = call(files_client, tool, id=arguments["id"], jq=by_status)
     assert json.loads(texts(reply)[0]) == totals
     assert text_bytes(reply) < 300
 
 
-def test_the_one_odd_record_among_9000(first_reply, client, folder):
+def test_the_one_odd_record_among_9000(first_reply, files_client, folder):
     items = pods(9000)
     items[6123]["status"]["phase"] = "Unknown"
     (folder / "pods.json").write_text(json.dumps({"items": items}, indent=2))
@@ -90,25 +70,24 @@ def test_the_one_odd_record_among_9000(first_reply, client, folder):
     )
 
     tool, arguments = next_call(notice)
-    following, _ = json.JSONDecoder().raw_decode(texts(call(client, tool, **arguments))[0], 1)
+    following, _ = json.JSONDecoder().raw_decode(texts(call(files_client, tool, **arguments))[0], 1)
     assert following == items[len(json.loads(preview)["items"])]
 
 
-def test_the_call_in_the_notice_works_on_19_mb_of_small_objects(client, folder):
+def test_the_call_in_the_notice_works_on_19_mb_of_small_objects(files_client, folder):
     (folder / "small.json").write_text("[" + ",".join(['{"a":{"b":{"c":{}}}}'] * 900_000) + "]")
-    tool, arguments = next_call(texts(call(client, "read_text_file", path=str(folder / "small.json")))[0])
+    tool, arguments = next_call(
+        texts(call(files_client, "read_text_file", path=str(folder / "small.json")))[0]
+    )
     assert "jq" in arguments
-    assert texts(call(client, tool, **arguments))[0].startswith('[{"a":{"b":{"c":{}}}},')
+    assert texts(call(files_client, tool, **arguments))[0].startswith('[{"a":{"b":{"c":{}}}},')
 
 
 def test_the_counts_of_the_sqlite_servers_rows(tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database, database:
         database.execute(f"create table orders ({', '.join(FIELDS)})")
         database.executemany("insert into orders values (?, ?, ?, ?, ?)", [[*row.values()] for row in ORDERS])
-    with guarded(
-        *PRESET, server=[program("mcp-server-sqlite"), "--db-path", str(tmp_path / "shop.db")]
-    ) as client:
-        client.initialize()
+    with with_preset(program("mcp-server-sqlite"), "--db-path", str(tmp_path / "shop.db")) as client:
         notice, preview = texts(call(client, "read_query", query="select * from orders"))
         assert all(fact in notice for fact in ["50000 records", *COUNTS])
 

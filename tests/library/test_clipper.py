@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +6,7 @@ from mcp.types import CallToolResult, ImageContent, TextContent
 
 import mcp_guard
 from mcp_guard import Clipper, clip_result, shrink_arguments
+from tests.support.processes import modules_loaded_by
 from tests.support.raw_server import log_text
 from tests.support.side_by_side import next_call
 from tests.support.values import MARK, rows, size
@@ -29,8 +28,7 @@ def clipper():
 
 
 def test_the_public_names_load_neither_the_sdk_nor_the_http_stack():
-    program = "import sys; from mcp_guard import *; Clipper().clip_text('x' * 10**5); print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    loaded = modules_loaded_by("from mcp_guard import *; Clipper().clip_text('x' * 10**5)")
     assert "mcp_guard.history" in loaded
     assert not loaded & {"mcp", "anyio", "httpx2", "uvicorn", "redis", "PIL"}
     assert mcp_guard.__all__ == [

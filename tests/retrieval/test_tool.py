@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import jsonschema
 import pytest
@@ -11,6 +9,7 @@ from mcp_guard.clients.limits import PRESETS
 from mcp_guard.retrieval.stores.store import new_id
 from mcp_guard.retrieval.tool import answer, definition
 from tests.retrieval.shelf import Reply, original, pages
+from tests.support.processes import modules_loaded_by
 from tests.support.values import compact
 
 
@@ -26,13 +25,10 @@ def test_the_definition_is_short_read_only_and_has_only_plain_types():
 
 
 def test_importing_the_tool_loads_nothing_heavy():
-    program = (
-        "import sys, mcp_guard.config.settings; before = set(sys.modules);"
-        "import mcp_guard.retrieval.tool; print(*set(sys.modules) - before)"
-    )
-    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert "mcp_guard.retrieval.stores.store" in loaded.stdout.split()
-    assert not {"re2", "jq", "redis", "tempfile", "subprocess"} & set(loaded.stdout.split())
+    before = modules_loaded_by("import mcp_guard.config.settings")
+    loaded = modules_loaded_by("import mcp_guard.retrieval.tool") - before
+    assert "mcp_guard.retrieval.stores.store" in loaded
+    assert not {"re2", "jq", "redis", "tempfile", "subprocess"} & loaded
 
 
 def test_ids_are_short_plain_and_never_repeat():

@@ -1,5 +1,7 @@
-"""Waiting for what other processes do."""
+"""Waiting for other processes, and seeing what they do."""
 
+import subprocess
+import sys
 import time
 
 import psutil
@@ -19,3 +21,9 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def modules_loaded_by(program):
+    """All that a fresh Python has imported once it has run a line of code."""
+    command = [sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"]
+    return set(subprocess.check_output(command, text=True).split())

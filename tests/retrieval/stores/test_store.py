@@ -1,7 +1,6 @@
 """What holds for the folder and the temporary store alike."""
 
 import random
-import subprocess
 import sys
 import threading
 import traceback
@@ -16,7 +15,7 @@ from mcp_guard.retrieval.stores.layout import VERSION, pack
 from mcp_guard.retrieval.stores.record_file import CHUNK_BYTES
 from mcp_guard.retrieval.stores.room import IDLE_SECONDS
 from tests.retrieval.stores.records import bytes_in, holds, open_files, put, record_for
-from tests.support.processes import wait_until
+from tests.support.processes import modules_loaded_by, wait_until
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="looks at open files through /proc")
 
@@ -177,13 +176,11 @@ def test_a_temporary_folder_that_cannot_be_written_warns_once_and_is_tried_again
 
 
 def test_opening_a_store_loads_nothing_heavy():
-    program = (
-        "import sys; from mcp_guard.retrieval.stores.store import open_store;"
-        "open_store(None, 1000, 1).thing.close(); print(*sys.modules)"
+    loaded = modules_loaded_by(
+        "from mcp_guard.retrieval.stores.store import open_store; open_store(None, 1000, 1).thing.close()"
     )
-    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert "mcp_guard.retrieval.stores.folder_store" in loaded.stdout.split()
-    assert not {"mcp", "anyio", "pydantic", "cryptography", "platformdirs"} & set(loaded.stdout.split())
+    assert "mcp_guard.retrieval.stores.folder_store" in loaded
+    assert not {"mcp", "anyio", "pydantic", "cryptography", "platformdirs"} & loaded
 
 
 def test_the_layout_that_other_releases_read_stays_as_it_is():

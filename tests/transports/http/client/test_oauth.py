@@ -34,16 +34,9 @@ def browser(monkeypatch):
     monkeypatch.setattr(oauth, "_open_browser", visit)
 
 
-@pytest.fixture(scope="module")
-def running_server():
-    with sdk_server("http", "--oauth", "3600") as url:
-        yield url
-
-
 @pytest.fixture
-def url(running_server):
-    grants(running_server, "reset=3600")
-    return running_server
+def url(oauth_url):
+    return oauth_url
 
 
 def names_issuer(issuer, get):
