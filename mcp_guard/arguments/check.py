@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from mcp_guard.arguments import refusals
 from mcp_guard.arguments.refusals import Refusal
-from mcp_guard.arguments.repair import may_have_duplicate_keys, repair
+from mcp_guard.arguments.repair import distinct_members, repair
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.shrink import Cut, shrink
 from mcp_guard.config.settings import ToolSettings
 from mcp_guard.tools.faults import Fault, Grade
 from mcp_guard.tools.schemas import Schema
-from mcp_guard.wire import codec
+from mcp_guard.wire import codec, lists
+from mcp_guard.wire.codec import ARRAY, STRING, Json, Raw
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +50,27 @@ def check_arguments(call: Call, *, trust_schema: bool = True) -> Refusal | Rewri
         return None if repaired is None else Rewrite(repaired, repaired=True)
     shrunk = shrink(arguments, limits.max_argument_bytes, tool.input.required if tool.input else ())
     breaks_schema = schema is not None and trust_schema and _refusable(schema, shrunk.json, limits)
-    if breaks_schema or may_have_duplicate_keys(sent or b"{}"):
+    if breaks_schema or _drops_duplicate(arguments, shrunk.json):
         return refusals.too_large(arguments, limits.max_argument_bytes)
     return Rewrite(shrunk.json, repaired is not None, shrunk.cuts)
+
+
+def _drops_duplicate(whole: Json, shrunk: Json) -> bool:
+    """Whether an object that was cut may have a key twice. One that is kept whole or left out loses none."""
+    if len(shrunk) in (len(whole), len(b"{}")) or codec.kind(shrunk) == STRING:
+        return False
+    if codec.kind(shrunk) == ARRAY:  # no other item is ever cut
+        return _drops_duplicate(_first_item(whole), _first_item(shrunk))
+    try:
+        members = distinct_members(whole)
+    except KeyError:
+        return True
+    return any(_drops_duplicate(members[key], kept) for key, kept in codec.members(shrunk).items())
+
+
+def _first_item(array: Json) -> Raw:
+    text = memoryview(array)
+    return Raw(text[1 : lists.after_value(text, 1)])
 
 
 def _refusable(schema: Schema, arguments: bytes, limits: ToolSettings) -> list[Fault]:

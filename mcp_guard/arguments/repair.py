@@ -10,20 +10,18 @@ from collections import defaultdict
 from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
+from typing import cast
+
+import msgspec
 
 from mcp_guard.tools.faults import Fault, Grade
 from mcp_guard.tools.schemas import Schema
 from mcp_guard.wire import codec, lists
-from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Raw
+from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
 
 _MOST_ROUNDS = 5
 """A repaired value may hold values that need repair."""
 _MOST_KEYS = 250_000
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
-# A match is kept short, so that no one search holds the GIL for long.
-_KEY_OR_BRACE = re.compile(
-    rb'(?:[^"{}]{1,4096}+|%b(?!\s*:)){0,64}+(?:(%b)(?=\s*:)|([{}]))?' % (_STRING, _STRING)
-)
 
 # A client may have rounded a longer number, and made 3.1 of 3.10.
 _EXACT_NUMBER = re.compile(rb"0|-?[1-9][0-9]{0,14}")
@@ -37,7 +35,7 @@ def repair(arguments: bytes, faults: list[Fault], schema: Schema) -> bytes | Non
         for _ in range(_MOST_ROUNDS):
             serious = [fault for fault in faults if fault.grade is Grade.SERIOUS]
             wanted = [fault for fault in serious if fault.may_be_repaired or fault.options]
-            if not wanted or may_have_duplicate_keys(arguments):
+            if not wanted:
                 return None
             arguments = bytes(_repair_below(arguments, wanted, 0))
             faults = schema.faults(arguments)
@@ -48,20 +46,17 @@ def repair(arguments: bytes, faults: list[Fault], schema: Schema) -> bytes | Non
     return None
 
 
-def may_have_duplicate_keys(document: Json) -> bool:
-    """Whether an object has a key twice, or too many to tell. Rewriting it would drop one of the two."""
-    open_objects: list[set[bytes]] = []
-    for token in _KEY_OR_BRACE.finditer(memoryview(document)):
-        if key := token[1]:
-            key, keys = codec.compact(key) if b"\\" in key else key, open_objects[-1]
-            if key in keys or len(keys) == _MOST_KEYS:
-                return True
-            keys.add(key)
-        elif token[2] == b"{":
-            open_objects.append(set())
-        elif token[2]:
-            open_objects.pop()
-    return False
+def distinct_members(value: Json) -> Members:
+    """The members of an object that is to be written anew. Raises KeyError if that might drop a duplicate."""
+    seen: set[str] = set()
+
+    def check(_: type, key: str) -> str:
+        if key in seen or len(seen) == _MOST_KEYS:
+            raise KeyError("a key stands twice, or there are too many to tell")
+        seen.add(key)
+        return key
+
+    return cast(Members, msgspec.json.decode(value, type=dict[codec.CountedKey, Raw], dec_hook=check))
 
 
 def _repair_below(value: Json, faults: list[Fault], depth: int) -> Json:
@@ -75,7 +70,7 @@ def _repair_below(value: Json, faults: list[Fault], depth: int) -> Json:
         items = enumerate(chain.from_iterable(map(codec.items, lists.runs(value))))
         repaired = (_repair_below(item, below[at], depth + 1) if at in below else item for at, item in items)
         return b"[%b]" % codec.join(b",%b" % item for item in repaired)[1:]
-    members = codec.members(value)
+    members = distinct_members(value)
     for key, inner in below.items():
         members[str(key)] = Raw(_repair_below(members[str(key)], inner, depth + 1))
     return codec.dumps(members)

@@ -82,10 +82,10 @@ class SchemaCost:
         if (self._fixed_fan or self._fan_at(1)) > MAX_FAN:
             raise Unbounded("it would take too long")
 
-    def steps(self, instance: bytes) -> float:
-        """A bound on the work of validating `instance`."""
+    def steps(self, instance: bytes, values: int) -> float:
+        """A bound on the work of validating `instance`, which has at most so many values."""
         fan = self._fixed_fan or self._fan_at(_depth(instance))
-        values = 1 + instance.count(b",") + len(instance) // 64
+        values += len(instance) // 64
         if self._compares_items:  # integers past 64 bits are compared in pairs
             values += len(_LONG_INTEGER.findall(instance)) ** 2
         return fan * values if fan <= MAX_FAN else float("inf")

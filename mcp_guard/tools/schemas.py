@@ -48,10 +48,11 @@ class Schema:
             self.problem = "it is not a valid schema"
 
     def faults(self, instance: bytes) -> list[Fault]:
-        if self.problem is not None or _has_too_many_values(instance):
+        values = _most_values(instance)
+        if self.problem is not None or values > MOST_VALUES:
             return []
         try:
-            steps = self._cost.steps(instance)
+            steps = self._cost.steps(instance, values)
             if steps > MAX_STEPS or self._validator.is_valid(instance):
                 return []
             errors = self._errors(instance, every=steps * self._fault_cost <= _MAX_STEPS_FOR_EVERY_FAULT)
@@ -83,8 +84,9 @@ class Schema:
         return frozenset(name for names in lists for name in names if isinstance(name, str))
 
 
-def _has_too_many_values(instance: bytes) -> bool:
-    """By its commas, of which those in strings do not count."""
-    if len(instance) <= MOST_VALUES or instance.count(b",") < MOST_VALUES:
-        return False
-    return sum(outside.count(b",") for outside in outside_strings(instance)) >= MOST_VALUES
+def _most_values(instance: bytes) -> int:
+    """A bound on the number of values, by its commas. Those in strings are left out only if that matters."""
+    commas = instance.count(b",")
+    if commas >= MOST_VALUES:
+        commas = sum(outside.count(b",") for outside in outside_strings(instance))
+    return 1 + commas

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from mcp_guard.arguments.check import Rewrite, check_arguments
 from mcp_guard.arguments.refusals import Refusal
-from mcp_guard.arguments.repair import may_have_duplicate_keys
 from mcp_guard.clipping.call import Call
 from mcp_guard.config.settings import ToolSettings
 from mcp_guard.tools.schemas import Schema
@@ -280,16 +279,35 @@ def test_what_decoding_would_change_or_not_mend_is_refused(sent, schema):
 
 
 @pytest.mark.parametrize(
-    ("document", "found"),
+    ("document", "is_refused"),
     [
-        (rb'{"a":{"a":1},"b":[{"a":1},{"a":"a"}],"c":"\"a\":}"}', False),
-        (rb'{"a":{"b":1}, "\u0061" : 2}', True),
+        (rb'{"a":{"a":1},"b":[{"a":1},{"a":"a"}],"c":"\"a\":}","d":LONG}', False),
+        (rb'{"a":{"b":LONG}, "\u0061" : 2}', True),
+        (b'{"a":[{"b":[{"c":1,"c":LONG}]},2]}', True),
+        (b'{"a":{"c":LONG,"c":1}}', True),
         (b'{"a":[%b"{"],"a":1}' % (b'"}",' * 200), True),
         (b'{"a":[%b"{"],"b":1}' % (b'"}",' * 200), False),
+        (b'{"a":[1,LONG,{"left out":1,"left out":2}]}', False),
     ],
 )
-def test_duplicate_keys_are_found_without_decoding(document, found):
-    assert may_have_duplicate_keys(document) is found
+def test_an_object_with_a_duplicate_key_is_never_cut(document, is_refused):
+    verdict = check(
+        document.replace(b"LONG", b'"%b"' % (b"x" * 900)), None, READ_ONLY, max_argument_bytes=256
+    )
+    assert type(verdict) is (Refusal if is_refused else Rewrite)
+
+
+def test_duplicate_keys_beside_a_repair_or_a_cut_stay_as_they_were_sent():
+    twice = b'"w":{"a":1,"a":2}'
+    assert check(b'{"v":"3",%b}' % twice, one(INTEGER)).arguments == b'{"v":3,%b}' % twice
+    long = b'{"v":"%b",%b}' % (b"x" * 900, twice)
+    assert twice in check(long, None, READ_ONLY, max_argument_bytes=256).arguments
+
+
+def test_an_object_with_too_many_keys_to_compare_is_never_rewritten(monkeypatch):
+    monkeypatch.setattr("mcp_guard.arguments.repair._MOST_KEYS", 2)
+    assert isinstance(check({"v": "3", "a": 1}, one(INTEGER)), Rewrite)
+    assert isinstance(check({"v": "3", "a": 1, "b": 2}, one(INTEGER)), Refusal)
 
 
 def test_too_many_values_go_unvalidated_but_commas_in_a_string_are_no_values(monkeypatch):
