@@ -14,8 +14,9 @@ from mcp_guard.clipping.shrink import Cut, shrink
 from mcp_guard.config.settings import ToolSettings
 from mcp_guard.tools.faults import Fault, Grade
 from mcp_guard.tools.schemas import Schema
-from mcp_guard.wire import codec, lists
+from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, STRING, Json, Raw
+from mcp_guard.wire.container import after_value
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,7 @@ def _drops_duplicate(whole: Json, shrunk: Json) -> bool:
 
 def _first_item(array: Json) -> Raw:
     text = memoryview(array)
-    return Raw(text[1 : lists.after_value(text, 1)])
+    return Raw(text[1 : after_value(text, 1)])
 
 
 def _refusable(schema: Schema, arguments: bytes, limits: ToolSettings) -> list[Fault]:

@@ -16,8 +16,9 @@ import msgspec
 
 from mcp_guard.tools.faults import Fault, Grade
 from mcp_guard.tools.schemas import Schema
-from mcp_guard.wire import codec, lists
+from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
+from mcp_guard.wire.container import Container
 
 _MOST_ROUNDS = 5
 """A repaired value may hold values that need repair."""
@@ -67,7 +68,7 @@ def _repair_below(value: Json, faults: list[Fault], depth: int) -> Json:
     for fault in faults:
         below[fault.path[depth]].append(fault)
     if codec.kind(value) == ARRAY:
-        items = enumerate(chain.from_iterable(map(codec.items, lists.runs(value))))
+        items = enumerate(chain.from_iterable(map(codec.items, Container(value).runs())))
         repaired = (_repair_below(item, below[at], depth + 1) if at in below else item for at, item in items)
         return b"[%b]" % codec.join(b",%b" % item for item in repaired)[1:]
     members = distinct_members(value)

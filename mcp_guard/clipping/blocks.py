@@ -14,8 +14,9 @@ from typing import Literal
 
 import msgspec
 
-from mcp_guard.wire import codec, lists
-from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Members, Raw
+from mcp_guard.wire import codec
+from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, CountedKey, Members, Raw
+from mcp_guard.wire.container import MOST_RUN_BYTES, Container
 
 FREE_FRAMING_BYTES = 512
 """The framing of a few blocks is not counted, so that a text of just the cap's size passes."""
@@ -158,11 +159,11 @@ def read_blocks(content: Raw | None, cap: float) -> list[Block]:
         return [as_text(content)]
     if (only := _only_text(content)) is not None:
         return [only]
-    if (few := lists.few_objects(content)) is not None:
+    if (few := _few_objects(content)) is not None:
         return list(map(_read_block, few))
     blocks: list[Block] = []
     room = cap + FREE_FRAMING_BYTES
-    for run, following in pairwise(chain(lists.runs(content), [b""])):
+    for run, following in pairwise(chain(Container(content).runs(), [b""])):
         if room >= 0 or not following:  # a last block may be shown, however many come before it
             read = _read_run(run)
             room -= sum(len(block.text) + block.framing for block in read if block.text is not None)
@@ -184,6 +185,23 @@ def _only_text(content: Raw) -> Block | None:
     return None
 
 
+_FewObjects = msgspec.defstruct(
+    "_FewObjects",
+    [(f"item{number}", dict[CountedKey, Raw], msgspec.UNSET) for number in range(8)],
+    array_like=True,
+    forbid_unknown_fields=True,
+)
+
+
+def _few_objects(content: Raw) -> list[Members] | None:
+    """The items in one scan and with no copy, if they are a few objects."""
+    try:
+        found = msgspec.structs.astuple(codec.decode_bounded(content, _FewObjects))
+    except ValueError:
+        return None
+    return [item for item in found if item is not msgspec.UNSET]
+
+
 class _TypedBlock(msgspec.Struct, gc=False):
     type: str
 
@@ -200,7 +218,7 @@ _text_blocks = msgspec.json.Decoder(list[_TextBlock]).decode
 def _fold(run: bytes) -> list[Block] | None:
     """None for a run of many items that are not all blocks: to read each as text would take long."""
     with suppress(ValueError):
-        if len(run) <= lists.MOST_RUN_BYTES and (texts := [item.text.encode() for item in _text_blocks(run)]):
+        if len(run) <= MOST_RUN_BYTES and (texts := [item.text.encode() for item in _text_blocks(run)]):
             return [FoldedText(texts, len(texts) * _FRAMING_BYTES, map(len, texts), is_link=False)]
     try:
         _typed_blocks(run)
@@ -232,7 +250,7 @@ def _fold_media(blocks: list[Block]) -> Iterator[Block]:
 
 def _read_run(run: bytes) -> list[Block]:
     with suppress(ValueError):
-        if len(run) <= lists.MOST_RUN_BYTES:
+        if len(run) <= MOST_RUN_BYTES:
             return list(map(_read_block, codec.objects(run)))
     return list(map(_read_item, codec.items(run)))
 

@@ -2,7 +2,7 @@
 
 What comes out parses, fits, and holds only values that went in, but for strings that were cut,
 which end in the mark. Small fields survive wherever they stand, lists keep their first items, and
-objects lose keys last. Each level is scanned once, so the time is at most MAX_DEPTH scans.
+objects lose keys last. Below MAX_DEPTH, a list or an object that does not fit is emptied.
 """
 
 import re
@@ -11,14 +11,11 @@ from collections.abc import Collection, Sequence
 from itertools import accumulate
 from typing import Literal, NamedTuple, TypeVar
 
-from mcp_guard.clipping.json_runs import LAST_SMALL_FIELDS, SMALL_FIELD_BYTES, Container
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
+from mcp_guard.wire.container import LAST_SMALL_FIELDS, MAX_DEPTH, SMALL_FIELD_BYTES, Container
 from mcp_guard.wire.mend import flatten, mend_valid_json
 from mcp_guard.wire.text import Path, abridge, jq_path, mark, utf8_floor
-
-MAX_DEPTH = 48
-"""A list or object that does not fit is emptied below this depth."""
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD]")
 _LEAST_LOOSE_BYTES = 1 << 16
@@ -108,7 +105,10 @@ class Shrinker:
 
     def _container(self, value: Json, path: Path) -> Container:
         if path not in self._containers:
-            self._containers[path] = Container(value, self._keep, is_minified=len(value) <= self._loose_bytes)
+            parent = self._containers.get(path[:-1])
+            self._containers[path] = (parent and parent.inner(value)) or Container(
+                value, self._keep, is_minified=len(value) <= self._loose_bytes
+            )
         return self._containers[path]
 
     def _fit(self, value: Json, budget: int, path: Path) -> Json:

@@ -68,12 +68,12 @@ _ENVELOPE = dict[CountedKey, dict[CountedKey, Raw] | _Scalar]
 _small_envelope = msgspec.json.Decoder(dict[str, Members | _Scalar]).decode
 
 
-def decode_bounded(document: Json, shape: Any) -> Any:
-    """Decode, but raise TooManyKeys once more than MOST_KEYS of the `CountedKey`s in `shape` have come."""
+def decode_bounded(document: Json, shape: Any, most: int = MOST_KEYS) -> Any:
+    """Decode, but raise TooManyKeys once more than `most` of the `CountedKey`s in `shape` have come."""
     seen = count(1)
 
     def hook(_: type, key: str) -> str:
-        if next(seen) > MOST_KEYS:
+        if next(seen) > most:
             raise OverflowError  # msgspec would take a ValueError for a wrong type
         return key
 
@@ -83,9 +83,9 @@ def decode_bounded(document: Json, shape: Any) -> Any:
         raise TooManyKeys from None
 
 
-def bounded_members(value: Json) -> Members:
+def bounded_members(value: Json, most: int = MOST_KEYS) -> Members:
     """As `members`, but raises TooManyKeys."""
-    return members(value) if len(value) < MOST_KEYS else decode_bounded(value, dict[CountedKey, Raw])
+    return members(value) if len(value) < most else decode_bounded(value, dict[CountedKey, Raw], most)
 
 
 def envelope(document: bytes) -> dict[str, Any]:

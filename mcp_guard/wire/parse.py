@@ -7,9 +7,10 @@ which waits for it can still be answered.
 import codecs
 import re
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 
-from mcp_guard.wire import codec, lists
+from mcp_guard.wire import codec
+from mcp_guard.wire.container import Container
 from mcp_guard.wire.mend import is_utf8, mend
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
@@ -34,7 +35,7 @@ _LAST_MEMBERS = re.compile(rb"((?:," + _MEMBER + rb")+)\}\s*\Z")
 _ANSWER_START = re.compile(rb'\{ ?"(?:jsonrpc|result|error|id)" ?:')
 _MOST_ANSWER_STARTS = 3
 _FEW_BATCHED = 64
-_BATCH = re.compile(rb"\s*\[")
+_BATCH = re.compile(rb"[ \t\r\n]*\[")
 _BATCH_OF_OBJECTS = re.compile(rb'\s*\[\s*\{\s*"')
 
 
@@ -76,12 +77,12 @@ def too_large(limit: int) -> str:
 def _read(frame: bytes, readable: bytes) -> Received:
     if not _BATCH.match(readable):
         return _message(frame, readable, mended=readable is not frame)
-    items = chain.from_iterable(map(codec.items, lists.runs(codec.checked(readable))))
-    parts = list(map(bytes, islice(items, MOST_BATCHED + 1)))
-    if not parts:
+    batch = Container(readable.strip(b" \t\r\n"))
+    if not batch.count:
         return Failure("it is an empty batch", code=INVALID_REQUEST)
-    if len(parts) > MOST_BATCHED:
+    if batch.count > MOST_BATCHED:
         return _past_a_limit(f"it is a batch of more than {MOST_BATCHED} messages", frame)
+    parts = [bytes(item) for run in batch.runs() for item in codec.items(run)]
 
     def is_mended(part: bytes) -> bool:  # a search of the frame for each of many would take too long
         return readable is not frame and (len(parts) > _FEW_BATCHED or part not in frame)

@@ -8,7 +8,7 @@ import pytest
 from mcp_guard.clipping import blocks, views
 from mcp_guard.clipping.blocks import FoldedMedia, FoldedText
 from mcp_guard.clipping.views import ResultView
-from mcp_guard.wire import codec, lists
+from mcp_guard.wire import codec, container
 from tests.clipping.clipping import clip, preset, text
 from tests.support.values import rows
 
@@ -27,7 +27,8 @@ CONTENTS = {
 
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
-    monkeypatch.setattr(lists, "_RUN_BYTES", 2500)
+    monkeypatch.setattr(container, "RUN_BYTES", 2500)
+    monkeypatch.setattr(container, "_LEAST_RUN_BYTES", 2500)
     monkeypatch.setattr(blocks, "_MANY_BLOCKS", 100)
 
 
@@ -36,7 +37,7 @@ def view_of(content):
 
 
 def unfolded():
-    return patch.object(lists, "runs", lambda array: [bytes(array)])
+    return patch.object(container, "RUN_BYTES", 1 << 30)
 
 
 @pytest.mark.parametrize("name", CONTENTS)

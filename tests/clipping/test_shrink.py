@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import mcp_guard
 from mcp_guard import shrink_arguments, shrink_json
 from mcp_guard.clipping import shrink as shrink_module
-from mcp_guard.clipping.json_runs import RUN_BYTES
-from mcp_guard.clipping.shrink import MAX_DEPTH, shrink
+from mcp_guard.clipping.shrink import shrink
+from mcp_guard.wire.container import MAX_DEPTH, RUN_BYTES
 from tests.support.values import MARK, compact, is_part_of, rows, size, values
 
 
@@ -131,7 +131,8 @@ def nested(depth):
             compact({f"k{n}": ["x" * 99] * 9 for n in range(200)}).encode(), 4, id="wide, every key kept"
         ),
         pytest.param(nested(500), MAX_DEPTH + 1, id="deep"),
-        pytest.param(compact([0] * 1_000_000).encode(), 1, id="tiny items"),
+        pytest.param(compact(["a"] * 500_000).encode(), 1, id="tiny items"),
+        pytest.param(compact({"a": {"b": {"rows": [{"n": 1}] * 300_000}}}).encode(), 1, id="a list inside"),
         pytest.param(compact("x" * 3_000_000).encode(), 1, id="one string"),
     ],
 )

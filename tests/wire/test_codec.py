@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_guard.wire import codec, lists
+from mcp_guard.wire import codec
 from mcp_guard.wire import mend as mending
-from tests.support.values import compact, size, strings
+from tests.support.values import compact, strings
 
 
 @given(strings, st.booleans(), st.integers(1, 40))
@@ -43,7 +43,7 @@ awkward_values = st.recursive(
 
 @contextmanager
 def pieces_of(size):
-    with patch.object(codec, "_PIECE_BYTES", size), patch.object(lists, "_RUN_BYTES", size):
+    with patch.object(codec, "_PIECE_BYTES", size):
         yield
 
 
@@ -87,11 +87,3 @@ def test_what_is_too_deep_is_the_same_wherever_the_pieces_end(value, kept_depth,
 
     with pieces_of(piece_bytes), patch.object(mending, "KEPT_DEPTH", kept_depth):
         assert json.loads(mending.flatten(json.dumps(value).encode())) == flat(value, 0)
-
-
-@given(st.lists(awkward_values, max_size=12), st.integers(1, 60), st.sampled_from([None, 1]))
-def test_a_list_has_the_same_items_wherever_its_runs_end(items, run_bytes, indent):
-    with pieces_of(run_bytes):
-        runs = [json.loads(run) for run in lists.runs(json.dumps(items, indent=indent).encode())]
-    assert [item for run in runs for item in run] == items
-    assert all(size(run[:-1]) <= 2 * run_bytes + 2 for run in runs)

@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable, Collection
 from itertools import accumulate, pairwise, takewhile
 
-from mcp_guard.clipping.json_runs import SMALL_FIELD_BYTES, Container
 from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES, Cutter, Preview
 from mcp_guard.clipping.shrink import Cut, Shrinker, Shrunk, least_bytes, member_overhead
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, Json, Members, Raw
+from mcp_guard.wire.container import SMALL_FIELD_BYTES, Container
 from mcp_guard.wire.text import Path, mark
 
 _LEAST_KIND_BYTES = 512

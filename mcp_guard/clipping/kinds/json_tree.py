@@ -8,7 +8,6 @@ from functools import cache, partial
 from itertools import islice
 
 from mcp_guard.clipping import kinds
-from mcp_guard.clipping.json_runs import MOST_RUN_BYTES, Container
 from mcp_guard.clipping.kinds import json_map
 from mcp_guard.clipping.kinds.json_shrink import KindShrinker, holds_records
 from mcp_guard.clipping.kinds.plain import PlainText
@@ -17,6 +16,7 @@ from mcp_guard.clipping.kinds.records_map import Profile
 from mcp_guard.clipping.shrink import Cut, Shrinker, Shrunk, shrink
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Raw
+from mcp_guard.wire.container import MOST_RUN_BYTES, Container
 from mcp_guard.wire.text import Path, abridge, jq_path, mark, read_jq_path
 
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*+(?=[\[{])")
@@ -126,7 +126,7 @@ class _Json:
         before, after = self._frame(budget)
         room = budget - len(before) - len(after)
         # What the map takes is known only once the cuts are, so the first try leaves it little.
-        json_room = room - min(_PLAIN_MAP_BYTES, room // 4)
+        json_room = room - max(min(_PLAIN_MAP_BYTES, room // 4), room // 32)
         for _ in range(_MOST_TRIES):
             shrunk = self.shrinker.shrink(json_room)
             told = self._map(shrunk, min(budget // 2, room * 2 // 3))

@@ -44,6 +44,8 @@ def columns_by_key(objects: Sequence[dict[str, Any]], keys: Sequence[str]) -> Co
 
 
 def columns_by_position(rows: Sequence[list[Any]], most: int) -> Columns:
+    if len(widths := set(map(len, rows))) == 1:  # three times as fast
+        return {at: (list(map(itemgetter(at), rows)), Any) for at in range(min(most, *widths))}
     return {
         at: (values, Any) for at, values in enumerate(islice(zip_longest(*rows, fillvalue=MISSING), most))
     }

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from mcp_guard.clipping.json_runs import MOST_RUN_BYTES, RUN_BYTES
 from mcp_guard.clipping.kinds.records_columns import Columns
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Raw
+from mcp_guard.wire.container import MOST_RUN_BYTES, RUN_BYTES
 
 _values = msgspec.json.Decoder().decode_lines
 _raw_values = msgspec.json.Decoder(Raw).decode_lines

@@ -14,10 +14,10 @@ from contextlib import suppress
 from itertools import accumulate, islice, zip_longest
 from typing import Any
 
-from mcp_guard.clipping.json_runs import MOST_RUN_BYTES, RUN_BYTES
 from mcp_guard.clipping.kinds.records_columns import MISSING, NUMBER, Layout
 from mcp_guard.clipping.kinds.records_formats import Records, Run
 from mcp_guard.wire import codec
+from mcp_guard.wire.container import MOST_RUN_BYTES, RUN_BYTES
 
 _DELIMITERS = {"\t": "TSV", ",": "CSV", ";": "CSV", "|": "A table"}
 _SAMPLE_BYTES = 1 << 14

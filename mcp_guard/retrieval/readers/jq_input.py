@@ -11,11 +11,11 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from mcp_guard.clipping.json_runs import MOST_RUN_BYTES, Container
 from mcp_guard.clipping.kinds.json_tree import find_json
 from mcp_guard.clipping.kinds.records_formats import JsonValues, repr_as_json
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json
+from mcp_guard.wire.container import MOST_RUN_BYTES, Container
 from mcp_guard.wire.mend import mend_valid_json
 from mcp_guard.wire.text import read_jq_path
 

@@ -8,10 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_guard import Clipper
-from mcp_guard.clipping import json_runs
-from mcp_guard.clipping.json_runs import Container
 from mcp_guard.clipping.kinds import json_tree
 from mcp_guard.retrieval.readers.jq_input import plain_answer
+from mcp_guard.wire import container as containers
 from tests.clipping.clipping import clip, next_call, text, tool
 from tests.clipping.kinds.records import as_csv, orders, pods
 from tests.clipping.kinds.stretches import check_size
@@ -199,8 +198,8 @@ def test_any_value_stays_json_that_fits_and_its_call_needs_no_parser(value, budg
     document = json.dumps([value, "x" * budget][:: -1 if indent else 1], indent=indent).encode()
     original = json.loads(document)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_runs, "RUN_BYTES", run_bytes)
-        patch.setattr(json_runs, "_FIRST_RUN_BYTES", run_bytes)
+        patch.setattr(containers, "RUN_BYTES", run_bytes)
+        patch.setattr(containers, "_LEAST_RUN_BYTES", run_bytes)
         cutter = json_tree.read(document)
         check_size(preview := cutter.cut(budget), budget)
         assert preview == cutter.cut(budget) == json_tree.read(document).cut(budget)
@@ -209,29 +208,6 @@ def test_any_value_stays_json_that_fits_and_its_call_needs_no_parser(value, budg
         for call in (preview.resume, preview.also or {}):
             if "jq" in call and "part" not in call:
                 json.loads(plain_answer(call["jq"], document))
-
-
-@given(
-    st.lists(values, max_size=30) | st.dictionaries(st.text('a",:{', max_size=4), values), st.integers(1, 60)
-)
-def test_runs_hold_every_item_once(value, run_bytes):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_runs, "RUN_BYTES", run_bytes)
-        patch.setattr(json_runs, "_FIRST_RUN_BYTES", run_bytes)
-        container = Container(json.dumps(value, indent=run_bytes % 2 or None).encode())
-    entries = list(value.items() if isinstance(value, dict) else enumerate(value))
-    assert container.count == len(entries)
-    assert [
-        (step, json.loads(bytes(item))) for step, item in map(container.entry, range(len(entries)))
-    ] == entries
-
-
-@pytest.mark.parametrize("fault", ["1,,2", "1 2", "1,", "{", "tru", '"a'])
-def test_a_fault_in_any_run_is_found(fault):
-    good = "1," * 50_000
-    for document in (f"[{good}{fault}]", f"[{good}{fault},{good}1]", f"[{good}1}}"):
-        with pytest.raises(ValueError, match=r"JSON|truncated|comma"):
-            Container(document.encode())
 
 
 @pytest.mark.parametrize(

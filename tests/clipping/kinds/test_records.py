@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcp_guard.clipping import json_runs
 from mcp_guard.clipping.kinds import json_tree, records, records_formats, table_formats
 from mcp_guard.retrieval.readers.jq_input import as_input
+from mcp_guard.wire import container as containers
 from tests.clipping.kinds.records import FORMATS, as_csv, as_markdown, orders, pods
 from tests.clipping.kinds.stretches import check_preview, check_size
 
@@ -41,9 +41,9 @@ def for_jq(text):
 
 
 def short_runs(patch, size):
-    for module in (json_runs, records_formats, table_formats):
+    for module in (containers, records_formats, table_formats):
         patch.setattr(module, "RUN_BYTES", size)
-    patch.setattr(json_runs, "_FIRST_RUN_BYTES", size)
+    patch.setattr(containers, "_LEAST_RUN_BYTES", size)
 
 
 @pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)
