@@ -25,7 +25,7 @@ from mcp_guard.clipping.outputs import Measured
 from mcp_guard.clipping.views import Original
 from mcp_guard.config.settings import Settings
 from mcp_guard.guard.actions import Cap
-from mcp_guard.retrieval.stores.store import Store, new_id, open_store
+from mcp_guard.retrieval.stores import Store, new_id, open_store
 from mcp_guard.runtime.originals import Originals
 from mcp_guard.tools.catalog import Tool
 from mcp_guard.wire.codec import Raw

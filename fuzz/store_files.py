@@ -15,8 +15,7 @@ with atheris.instrument_imports(include=["mcp_guard"]):
     from mcp_guard.arguments.writeback import judge
     from mcp_guard.clipping.kinds.preview import Excerpt
     from mcp_guard.clipping.views import Original, Span
-    from mcp_guard.retrieval.stores import folder_store, record_file
-    from mcp_guard.retrieval.stores.layout import pack
+    from mcp_guard.retrieval.stores import folder_store, pack, record_file
     from mcp_guard.wire import codec
 
 record_file.CHUNK_BYTES = 512

@@ -17,7 +17,7 @@ from mcp_guard.clipping.shrink import shrink
 from mcp_guard.clipping.views import Original
 from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, MIN_RESULT_BYTES, Settings
 from mcp_guard.retrieval import tool
-from mcp_guard.retrieval.stores.store import Store, new_id, open_store
+from mcp_guard.retrieval.stores import Store, new_id, open_store
 from mcp_guard.tools.catalog import Tool
 from mcp_guard.wire import codec
 from mcp_guard.wire.mend import mend, mend_valid_json

@@ -9,7 +9,7 @@ from mcp_guard.clipping.notice import arguments_shrunk
 from mcp_guard.clipping.shrink import Cut
 from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, ToolSettings
 from mcp_guard.tools.catalog import Tool
-from mcp_guard.tools.output_schemas import NOTICE_OVERHEAD_BYTES
+from mcp_guard.tools.schemas import NOTICE_OVERHEAD_BYTES
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members, Raw
 from mcp_guard.wire.message import Message

@@ -18,7 +18,7 @@ from mcp_guard.clipping.media import fit_media
 from mcp_guard.clipping.notice import Notice, Retrieval, arguments_shrunk, size_in_words
 from mcp_guard.clipping.structured import StructureCutter
 from mcp_guard.clipping.views import Original, ResultView
-from mcp_guard.tools.output_schemas import NOTICE_OVERHEAD_BYTES
+from mcp_guard.tools.schemas import NOTICE_OVERHEAD_BYTES
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Raw
 

@@ -14,7 +14,7 @@ from mcp_guard.clipping.content import CutContent, located
 from mcp_guard.clipping.kinds.json_tree import read_structure
 from mcp_guard.clipping.kinds.preview import Cutter, Preview
 from mcp_guard.clipping.views import ResultView
-from mcp_guard.tools.output_schemas import OutputSchema
+from mcp_guard.tools.schemas import OutputSchema
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import mark, utf8_floor
 

@@ -9,8 +9,7 @@ from mcp_guard.retrieval import GONE, RetrievalError
 from mcp_guard.retrieval.query import DEFAULT_LIMIT, Query, parse_query
 from mcp_guard.retrieval.readers.choice import choose_part, follow_path, parts_for_jq
 from mcp_guard.retrieval.readers.ranges import Page, find_range, read_page
-from mcp_guard.retrieval.stores.layout import Record
-from mcp_guard.retrieval.stores.store import Store, is_id
+from mcp_guard.retrieval.stores import Record, Store, is_id
 from mcp_guard.wire.text import utf8_floor
 
 _STATUS_BYTES = 256

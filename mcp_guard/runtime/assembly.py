@@ -13,7 +13,7 @@ from mcp_guard.config.targets import Command
 from mcp_guard.guard.guard import Guard
 from mcp_guard.guard.record import CallRecord
 from mcp_guard.retrieval import tool
-from mcp_guard.retrieval.stores.store import Store, new_id, open_store
+from mcp_guard.retrieval.stores import Store, new_id, open_store
 from mcp_guard.runtime.originals import Originals
 from mcp_guard.runtime.relay import Relay
 from mcp_guard.transports.budget import in_flight

@@ -15,7 +15,7 @@ from mcp_guard.config.settings import Settings
 from mcp_guard.guard.actions import Cap
 from mcp_guard.guard.requests import client_name
 from mcp_guard.retrieval import tool
-from mcp_guard.retrieval.stores.store import Store, new_id
+from mcp_guard.retrieval.stores import Store, new_id
 from mcp_guard.wire import codec
 
 

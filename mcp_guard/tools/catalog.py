@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from mcp_guard.config.settings import ToolSettings
-from mcp_guard.tools.output_schemas import OutputSchema
-from mcp_guard.tools.schemas import Schema
+from mcp_guard.tools.schemas import OutputSchema, Schema
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, Members, Raw
 from mcp_guard.wire.message import Message

@@ -305,7 +305,7 @@ def test_duplicate_keys_beside_a_repair_or_a_cut_stay_as_they_were_sent():
 
 
 def test_an_object_with_too_many_keys_to_compare_is_never_rewritten(monkeypatch):
-    monkeypatch.setattr("mcp_guard.arguments.repair._MOST_KEYS", 2)
+    monkeypatch.setattr("mcp_guard.arguments.check._MOST_KEYS", 2)
     assert isinstance(check({"v": "3", "a": 1}, one(INTEGER)), Rewrite)
     assert isinstance(check({"v": "3", "a": 1, "b": 2}, one(INTEGER)), Refusal)
 

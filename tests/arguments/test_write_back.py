@@ -16,7 +16,7 @@ from mcp_guard.arguments.writeback import could_write_back
 from mcp_guard.clipping.call import Call
 from mcp_guard.config.settings import Settings
 from mcp_guard.guard.actions import Cap
-from mcp_guard.retrieval.stores.store import open_store
+from mcp_guard.retrieval.stores import open_store
 from mcp_guard.runtime.originals import Originals
 from mcp_guard.wire.codec import Raw
 from mcp_guard.wire.message import Message

@@ -7,7 +7,7 @@ import pytest
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.notice import Retrieval
 from mcp_guard.clipping.outputs import Measured
-from mcp_guard.retrieval.stores.store import new_id, open_store
+from mcp_guard.retrieval.stores import new_id, open_store
 from mcp_guard.wire.parse import parse
 from tests.clipping.clipping import next_call, preset, text, tool
 from tests.retrieval.shelf import Originals

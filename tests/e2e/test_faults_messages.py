@@ -232,7 +232,7 @@ from mcp_guard.cli.main import main
 from mcp_guard.arguments import check as arguments
 from mcp_guard.clipping.outputs import Measured
 def broken(*_): raise RuntimeError("SECRET")
-Measured.clip = arguments.repair = broken
+Measured.clip = arguments._repair = broken
 sys.exit(main())
 """
 

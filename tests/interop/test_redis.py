@@ -7,8 +7,7 @@ from contextlib import ExitStack, suppress
 import pytest
 import redis
 
-from mcp_guard.retrieval.stores import redis_store
-from mcp_guard.retrieval.stores.store import new_id, open_store
+from mcp_guard.retrieval.stores import new_id, open_store, redis_store
 from tests.interop.programs import program
 from tests.retrieval.shelf import Originals, Reply, original, pages
 from tests.retrieval.stores.records import holds, put

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from mcp_guard.retrieval.stores import open_store
 from mcp_guard.retrieval.stores.folder import Folder
-from mcp_guard.retrieval.stores.store import open_store
 from tests.retrieval.stores.records import bytes_in, holds, put, record_files
 
 pytestmark = [pytest.mark.interop, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]

@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_guard.retrieval.stores.store import open_store
+from mcp_guard.retrieval.stores import open_store
 from tests.retrieval.shelf import Originals
 
 

@@ -3,7 +3,7 @@
 import json
 
 from mcp_guard.clipping.views import Original, Span
-from mcp_guard.retrieval.stores.store import new_id
+from mcp_guard.retrieval.stores import new_id
 from mcp_guard.retrieval.tool import answer
 
 CAP = 131_072

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_guard.clients.limits import PRESETS
-from mcp_guard.retrieval.stores.store import new_id
+from mcp_guard.retrieval.stores import new_id
 from mcp_guard.retrieval.tool import answer, definition
 from tests.retrieval.shelf import Reply, original, pages
 from tests.support.processes import modules_loaded_by
@@ -27,7 +27,7 @@ def test_the_definition_is_short_read_only_and_has_only_plain_types():
 def test_importing_the_tool_loads_nothing_heavy():
     before = modules_loaded_by("import mcp_guard.config.settings")
     loaded = modules_loaded_by("import mcp_guard.retrieval.tool") - before
-    assert "mcp_guard.retrieval.stores.store" in loaded
+    assert "mcp_guard.retrieval.stores" in loaded
     assert not {"re2", "jq", "redis", "tempfile", "subprocess"} & loaded
 
 

@@ -8,7 +8,7 @@ from mcp_guard.clipping.kinds.json_tree import find_json
 from mcp_guard.clipping.views import Span
 from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.readers.part import Part
-from mcp_guard.retrieval.stores.layout import Record
+from mcp_guard.retrieval.stores import Record
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import Path, abridge, jq_path
 

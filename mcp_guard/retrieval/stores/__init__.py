@@ -1,1 +1,130 @@
-"""Where originals are kept."""
+"""Where originals wait to be read. A store holds records by key, for a time.
+
+A record is an original as one run of bytes, of which any range can be read alone: header, spans, text,
+structured. The list of URIs may follow these. Its span has the number 0, and is the last. Records outlive
+the process that wrote them, so a change to this layout needs a new VERSION.
+
+Beside the records a store holds notes: short lines that every guard on the same store can read.
+"""
+
+import base64
+import os
+import re
+import struct
+from contextlib import closing
+from itertools import chain
+from typing import Protocol
+
+from mcp_guard.clipping.views import Original, Span
+from mcp_guard.errors import ConfigError
+from mcp_guard.retrieval.readers.part import Fetch, Part, exactly
+
+VERSION = 1
+
+# The reply cap, whether the text was clipped, the number of spans, and the sizes of text and structured.
+_HEADER = struct.Struct("<Q?QQQ")
+_SPAN = struct.Struct("<QQQ")
+
+
+class Store(Protocol):
+    """Every method blocks, and is safe to call from any thread."""
+
+    @property
+    def remote(self) -> bool:
+        """Whether a call may wait on the network."""
+
+    def put(self, key: str, original: Original, scope: str = "") -> bool:
+        """Keep an original, in place of any under that key, and say if that worked. Never raises.
+
+        `scope` names the session whose share of the store it uses. With none, that is this process.
+        """
+
+    def fetch(self, key: str, start: int, end: int) -> bytes:
+        """Some bytes of a record, or none if it is gone. Raises OSError if the store cannot be read."""
+
+    def forget(self, scope: str) -> None:
+        """Drop the records of a session that has ended. Never waits on the network."""
+
+    def add_note(self, note: bytes) -> None:
+        """Share one line with the other guards, if the store can. The oldest notes make room."""
+
+    def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
+        """The version of the notes, and all of them unless it is the version given. Never raises."""
+
+    def sweep(self) -> None:
+        """Free what has expired, where that does not happen by itself. Never raises."""
+
+    def close(self) -> None: ...
+
+
+def new_id() -> str:
+    """16 letters and digits, which hold 95 random bits."""
+    return base64.b64encode(os.urandom(12), altchars=b"xy").decode()
+
+
+def is_id(text: str) -> bool:
+    # A key is a scope and then an id: an id of any other length could reach into another scope.
+    return re.fullmatch(r"[\w-]{16}", text, re.ASCII) is not None
+
+
+def open_store(store: str | None, max_bytes: int, ttl_seconds: float) -> "closing[Store]":
+    """Open the cache folder (None), "temporary" or a Redis URL. Nothing is touched until it is used."""
+    if not store:
+        from mcp_guard.retrieval.stores.folder_store import FolderStore
+
+        return closing(FolderStore(max_bytes, ttl_seconds))
+    if store == "temporary":
+        from mcp_guard.retrieval.stores.temporary_store import TemporaryStore
+
+        return closing(TemporaryStore(max_bytes, ttl_seconds))
+    try:
+        from mcp_guard.retrieval.stores.redis_store import RedisStore
+    except ModuleNotFoundError as error:
+        raise ConfigError("a Redis store needs the redis package: install mcp-guard[redis]") from error
+    return closing(RedisStore(store, max_bytes, ttl_seconds))
+
+
+def pack(original: Original) -> list[bytes]:
+    """The record in pieces, so that the large ones need no copy."""
+    spans, text, structured = original.spans, original.text, original.structured or b""
+    if uris := original.uris:
+        spans += (Span(0, len(text) + len(structured), len(text) + len(structured) + len(uris)),)
+    header = _HEADER.pack(
+        original.max_reply_bytes, original.text_was_clipped, len(spans), len(text), len(structured)
+    )
+    return [header + struct.pack(f"<{3 * len(spans)}Q", *chain.from_iterable(spans)), text, structured, uris]
+
+
+class Record:
+    """A stored original, of which only the header has been read."""
+
+    max_reply_bytes: int
+    text_was_clipped: bool
+
+    def __init__(self, fetch: Fetch) -> None:
+        self._fetch = fetch
+        self._header = exactly(fetch, 0, _HEADER.size)
+        self.max_reply_bytes, self.text_was_clipped, span_count, text_size, structured_size = _HEADER.unpack(
+            self._header
+        )
+        self._text_start = _HEADER.size + span_count * _SPAN.size
+        self.text = Part(fetch, self._text_start, text_size)
+        self.structured = Part(fetch, self._text_start + text_size, structured_size)
+        """Empty if the result had no `structuredContent`."""
+
+    def was_replaced(self) -> bool:
+        """Whether a record of another size has taken its place. A task's outputs all share one id."""
+        return self._fetch(0, _HEADER.size) not in (self._header, b"")
+
+    def spans(self) -> list[Span]:
+        return [span for span in self._all_spans() if span.number]
+
+    def uris(self) -> Part | None:
+        return next((self.block(span) for span in self._all_spans() if not span.number), None)
+
+    def _all_spans(self) -> list[Span]:
+        packed = exactly(self._fetch, _HEADER.size, self._text_start)
+        return [Span(*fields) for fields in _SPAN.iter_unpack(packed)]
+
+    def block(self, span: Span) -> Part:
+        return Part(self._fetch, self._text_start + span.start, span.end - span.start)

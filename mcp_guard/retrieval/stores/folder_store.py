@@ -15,9 +15,8 @@ from functools import cached_property
 from io import FileIO
 
 from mcp_guard.clipping.views import Original
-from mcp_guard.retrieval.stores import record_file
+from mcp_guard.retrieval.stores import pack, record_file
 from mcp_guard.retrieval.stores.folder import Folder
-from mcp_guard.retrieval.stores.layout import pack
 from mcp_guard.retrieval.stores.room import RecordInfo, SweepTimer, Warnings, owner_of
 from mcp_guard.retrieval.stores.temporary_store import TemporaryStore
 from mcp_guard.system.files import reserve_space

@@ -18,7 +18,7 @@ from redis.retry import Retry
 
 from mcp_guard.clipping.views import Original
 from mcp_guard.errors import ConfigError
-from mcp_guard.retrieval.stores.layout import VERSION, pack
+from mcp_guard.retrieval.stores import VERSION, pack
 from mcp_guard.retrieval.stores.room import RecordInfo, Warnings, choose_evicted, owner_of
 
 TIMEOUT_SECONDS = 1.0

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import IO, NamedTuple
 
 from mcp_guard.clipping.views import Original
-from mcp_guard.retrieval.stores.layout import pack
+from mcp_guard.retrieval.stores import pack
 from mcp_guard.retrieval.stores.room import SLACK, RecordInfo, SweepTimer, Warnings, choose_evicted, owner_of
 
 

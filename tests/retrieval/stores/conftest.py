@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import platformdirs
 import pytest
 
-from mcp_guard.retrieval.stores.store import open_store
+from mcp_guard.retrieval.stores import open_store
 
 
 @pytest.fixture

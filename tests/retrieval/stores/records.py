@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mcp_guard.clipping.views import Original
-from mcp_guard.retrieval.stores.layout import pack
+from mcp_guard.retrieval.stores import pack
 
 
 def original_for(key, size):
