@@ -6,25 +6,21 @@ import json
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, Literal, Protocol, Self, TypeVar, overload
-
-from pydantic import ValidationError
+from typing import Any, Protocol, Self, TypeVar, overload
 
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.notice import BEFORE_PREVIEW, Retrieval
 from mcp_guard.clipping.results import ResultOutput
 from mcp_guard.clipping.shrink import shrink
 from mcp_guard.clipping.views import Original
-from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, MIN_RESULT_BYTES, Settings
+from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, MIN_RESULT_BYTES, Keep, Settings, checked_settings
 from mcp_guard.retrieval import tool
 from mcp_guard.retrieval.stores import Store, new_id, open_store
 from mcp_guard.tools.catalog import Tool
 from mcp_guard.wire import codec
 from mcp_guard.wire.mend import mend, mend_valid_json
 
-Keep = Literal["auto", "head", "tail", "ends"]
-
-_DEFAULTS = Settings.model_construct()
+_DEFAULTS = Settings()
 _ALIASES = {"structured_content": "structuredContent", "is_error": "isError", "meta": "_meta"}
 """The keys of a result that was dumped from the SDK's model without `by_alias`."""
 
@@ -59,17 +55,14 @@ class Clipper:
         store_ttl_seconds: float = _DEFAULTS.store_ttl_seconds,
         tool_name: str = "read_clipped",
     ) -> None:
-        try:
-            self._settings = Settings(
-                max_tool_result_bytes=checked_cap("max_bytes", max_bytes),
-                preview_bytes=preview_bytes,
-                keep=keep,
-                store=store,
-                store_max_bytes=store_max_bytes,
-                store_ttl_seconds=store_ttl_seconds,
-            )
-        except ValidationError as error:  # its own text would show a URL's password
-            raise ValueError("{loc[0]}: {msg}".format_map(error.errors()[0])) from None
+        self._settings = checked_settings(
+            max_tool_result_bytes=checked_cap("max_bytes", max_bytes),
+            preview_bytes=preview_bytes,
+            keep=keep,
+            store=store,
+            store_max_bytes=store_max_bytes,
+            store_ttl_seconds=store_ttl_seconds,
+        )
         self._tool_name = tool_name
         self._opened = ExitStack()
         self._store: Store | None = None
@@ -101,12 +94,11 @@ class Clipper:
         if is_within(text, max_bytes):
             return text
         block, _ = _encode([{"type": "text", "text": text}])
-        limits = self._settings.model_copy(
-            update={
-                "max_tool_result_bytes": max_bytes,
-                "preview_bytes": preview,
-                "keep": keep or self._settings.keep,
-            }
+        limits = replace(
+            self._settings,
+            max_tool_result_bytes=max_bytes,
+            preview_bytes=preview,
+            keep=keep or self._settings.keep,
         )
         output = ResultOutput({"content": codec.Raw(block)}, Call(Tool(""), limits))
         original = replace(output.original(), max_reply_bytes=self._settings.max_tool_result_bytes)

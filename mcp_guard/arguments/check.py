@@ -59,9 +59,9 @@ def check_arguments(call: Call, *, trust_schema: bool = True) -> Refusal | Rewri
         return refusals.too_large(arguments, limits.max_argument_bytes)
 
     repaired = None
-    schema = None if limits.validation == "off" else tool.input
+    schema = None if limits.validate == "off" else tool.input
     if schema is not None and (faults := _refusable(schema, arguments, limits)):
-        if limits.validation == "repair" and sent is not None:
+        if limits.validate == "repair" and sent is not None:
             repaired = _repair(codec.minify(sent), faults, schema)
         if repaired is not None:
             arguments = codec.compact(repaired)
@@ -80,7 +80,7 @@ def check_arguments(call: Call, *, trust_schema: bool = True) -> Refusal | Rewri
 def _refusable(schema: Schema, arguments: bytes, limits: ToolSettings) -> list[Fault]:
     """The faults, worst first, if any of them is bad enough to refuse the call for."""
     faults = schema.faults(arguments)
-    threshold = Grade.TOLERATED if limits.validation == "strict" else Grade.SERIOUS
+    threshold = Grade.TOLERATED if limits.validate == "strict" else Grade.SERIOUS
     if not faults or all(fault.grade < threshold for fault in faults):
         return []
     return sorted((fault for fault in faults if fault.grade > Grade.DOUBTFUL), key=lambda fault: -fault.grade)

@@ -40,7 +40,7 @@ class Verdict(NamedTuple):
 
 def could_write_back(call: Call) -> bool:
     """Whether a call needs the write-back check. This is cheap enough for every call."""
-    if call.tool.read_only or call.limits.validation == "off" or (arguments := call.arguments) is None:
+    if call.tool.read_only or call.limits.validate == "off" or (arguments := call.arguments) is None:
         return False
     return len(arguments) >= _LEAST_CALL_BYTES or MARK.search(memoryview(arguments)) is not None
 

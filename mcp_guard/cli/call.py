@@ -6,8 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import Collection
 from dataclasses import replace
 
-from mcp_guard.cli.options import add_options
-from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.options import GuardParser
 from mcp_guard.cli.probe import UPSTREAMS, GuardConfig, Probe, read_guards, run_probes
 from mcp_guard.cli.terminal import complain, counted, one_line, printable, show
 from mcp_guard.clipping.results import CLIPPED_KEY
@@ -20,9 +19,9 @@ from mcp_guard.wire.codec import Members
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(
+    parser = GuardParser(
         "call",
-        usage=f"mcp-guard call TOOL [JSON] [SETTINGS] {UPSTREAMS}",
+        usage=f"TOOL [JSON] [SETTINGS] {UPSTREAMS}",
         description="Make one guarded call, and show what the model would get.\n"
         "With --client alone, call through a guarded entry of that client's config.",
     )
@@ -37,7 +36,6 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--structured", action="store_true", help="show structuredContent in place of content"
     )
-    add_options(parser)
     options, guards = read_guards(parser, argv)
     if not options.tool.isprintable():
         raise ConfigError(f"{options.tool!r} is not a tool's name")

@@ -9,8 +9,7 @@ from typing import IO, TypeVar
 
 import anyio
 
-from mcp_guard.cli.options import add_options
-from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.options import GuardParser
 from mcp_guard.cli.probe import UPSTREAMS, GuardConfig, Probe, read_guards, run_probes
 from mcp_guard.cli.terminal import counted, one_line, printable, show, table
 from mcp_guard.config.settings import Config, Server
@@ -47,9 +46,9 @@ class _ServerCheck:
 
 
 def main(argv: list[str]) -> int:
-    parser = Parser(
+    parser = GuardParser(
         "check",
-        usage=f"mcp-guard check [SETTINGS] {UPSTREAMS}",
+        usage=f"[SETTINGS] {UPSTREAMS}",
         description="Connect, and list the tools and the limits on each.\n"
         "With --client alone, check each guarded entry of that client's config.",
     )
@@ -60,7 +59,6 @@ def main(argv: list[str]) -> int:
         metavar="SECONDS",
         help="how long to wait for a server (default 60)",
     )
-    add_options(parser)
     options, guards = read_guards(parser, argv)
     if not options.timeout > 0:
         parser.error("--timeout must be more than 0 seconds")
@@ -129,9 +127,7 @@ async def _look(session: Session) -> _ServerReport:
 
 def _alone(server: Server) -> Config:
     """One server with nothing added to its list of tools, and nothing hidden from it."""
-    unhidden = replace(
-        server, for_tool=lambda name: server.for_tool(name).model_copy(update={"hidden": False})
-    )
+    unhidden = replace(server, for_tool=lambda name: replace(server.for_tool(name), hidden=False))
     return Config(server.settings, (unhidden,), retrieval_tool=None)
 
 
@@ -163,9 +159,6 @@ def _limits(server: Server, tool: Tool) -> list[str]:
     settings = server.for_tool(tool.name)
     if settings.hidden:
         return [tool.name, "hidden", *[""] * (len(_HEADINGS) - 2)]
-    oversized = settings.oversized_arguments
-    if oversized == "auto":
-        oversized = "shrink" if tool.read_only else "reject"
     return [
         tool.name,
         "read-only" if tool.read_only else "changes state",
@@ -173,9 +166,9 @@ def _limits(server: Server, tool: Tool) -> list[str]:
         f"{settings.preview:,}",
         settings.keep,
         "yes" if settings.retain else "no",
-        settings.validation,
+        settings.validate,
         f"{settings.max_argument_bytes:,}",
-        oversized,
+        "shrink" if settings.shrinks_arguments(read_only=tool.read_only) else "reject",
     ]
 
 

@@ -1,34 +1,49 @@
-"""argparse, with errors as one line."""
+"""argparse as the commands use it: an error is one line, and each setting can be a flag."""
 
 import argparse
 import re
-from typing import NoReturn
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
+from mcp_guard.config import values
+from mcp_guard.config.settings import SETTINGS
 from mcp_guard.errors import ConfigError, nearest
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(
-        self, command: str, *, description: str = "", usage: str | None = None, add_help: bool = True
-    ) -> None:
+    def __init__(self, command: str, description: str = "", usage: str | None = None) -> None:
         super().__init__(
             prog=f"mcp-guard {command}",
-            usage=usage,
+            usage=usage and f"%(prog)s {usage}",
             description=description,
-            add_help=add_help,
             allow_abbrev=False,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
 
+    def add_settings(self, keys: Iterable[str]) -> None:
+        group = self.add_argument_group(
+            "settings",
+            "Each is also a variable (MCP_GUARD_KEEP) and a config key (keep).\nA SIZE may be 128KB or 1MiB.",
+        )
+        for key in keys:
+            setting = SETTINGS[key]
+            form: dict[str, Any] = {"metavar": setting.kind.metavar}
+            if setting.kind is values.SWITCH:
+                form = {"action": argparse.BooleanOptionalAction}
+            elif setting.kind is values.WORDS:
+                form["action"] = "append"
+            default = f" (default: {str(setting.default).lower()})" if setting.default else ""
+            group.add_argument(flag_of(key), help=setting.help + default, **form)
+
     def read(self, argv: list[str]) -> argparse.Namespace:
         options, unknown = self.parse_known_intermixed_args(argv)
         if unknown:
-            self.refuse(unknown[0], "quote a value that holds spaces")
+            self.refuse(unknown)
         return options
 
-    def refuse(self, argument: str, advice: str) -> NoReturn:
-        """Only a flag's name is shown: any other word may be a piece of a secret."""
-        flag = argument.partition("=")[0]
+    def refuse(self, unknown: list[str], advice: str = "quote a value that holds spaces") -> NoReturn:
+        """Report the first unknown argument. Only a flag's name is shown: any other word may be a secret."""
+        flag = unknown[0].partition("=")[0]
         if not re.fullmatch(r"--[\w-]+|-\w", flag):
             self.error(f"an argument is left over: {advice}")
         meant = nearest(
@@ -38,3 +53,12 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message} (see `{self.prog} --help`)")
+
+
+def flag_of(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def given(options: argparse.Namespace, keys: Iterable[str], prefix: str = "") -> dict[str, Any]:
+    """The values of those of the flags that the user gave, by key."""
+    return {key: value for key in keys if (value := getattr(options, prefix + key)) is not None}

@@ -17,8 +17,7 @@ from typing import IO, Any, Generic, TypeVar
 
 import anyio
 
-from mcp_guard.cli.options import read_options
-from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.options import GuardParser, has_upstream
 from mcp_guard.cli.terminal import complain
 from mcp_guard.clients.entry import CannotRewrite, Entry, translate_variables
 from mcp_guard.clients.guard_line import read_guard_line
@@ -51,28 +50,22 @@ class GuardConfig:
     """Whether the problem would stop its guard too."""
 
 
-def read_guards(parser: Parser, argv: list[str]) -> tuple[argparse.Namespace, list[GuardConfig]]:
-    if not any(word.partition("=")[0] in ("--", "--url", "--config") for word in argv):
-        options, unknown = parser.parse_known_intermixed_args(argv)
-        if options.client is not None and not unknown:
-            # Each entry has its own preset. The other flags are laid over the entry's.
-            picker = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-            picker.add_argument("--client")
-            others = picker.parse_known_args(argv)[1]
-            found = servers_of(client_named(options.client))
-            return options, [_guard_of(parser, others, path, entry) for path, entry in found]
-    options, config = read_options(parser, argv)
-    return options, [GuardConfig(config)]
+def read_guards(parser: GuardParser, argv: list[str]) -> tuple[argparse.Namespace, list[GuardConfig]]:
+    options = parser.read(argv)
+    if options.client is None or has_upstream(options):
+        return options, [GuardConfig(parser.config(options))]
+    found = servers_of(client_named(options.client))
+    return options, [_guard_of(parser, argv, path, entry) for path, entry in found]
 
 
-def _guard_of(parser: Parser, flags: list[str], path: Path, entry: Entry) -> GuardConfig:
+def _guard_of(parser: GuardParser, flags: list[str], path: Path, entry: Entry) -> GuardConfig:
     try:
         return GuardConfig(_config(parser, flags, path, entry), entry.name, path)
     except (CannotRewrite, ConfigError) as problem:
         return GuardConfig(None, entry.name, path, str(problem), isinstance(problem, ConfigError))
 
 
-def _config(parser: Parser, flags: list[str], path: Path, entry: Entry) -> Config:
+def _config(parser: GuardParser, flags: list[str], path: Path, entry: Entry) -> Config:
     def expanded(value: object) -> str:
         return expand(translate_variables(value, entry.client.variables, path), "it")
 
@@ -91,7 +84,10 @@ def _config(parser: Parser, flags: list[str], path: Path, entry: Entry) -> Confi
     if not os.path.isdir(folder):
         raise ConfigError(f"its `cwd`, {folder}, is not a folder")
     with chdir(folder), _environment(variables):
-        _, config = read_options(parser, [*own, *flags, *command])
+        options = parser.read([*own, *flags, *command])
+        # The user's flags are laid over the entry's, but each entry has its own preset.
+        options.client = (preset := line.value("--client")) and expanded(preset)
+        config = parser.config(options)
     return replace(config, servers=tuple(_started_in(folder, server) for server in config.servers))
 
 

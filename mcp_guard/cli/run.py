@@ -1,7 +1,7 @@
 """`mcp-guard run`: the proxy.
 
-The server is started as soon as that is safe (`early.py`), so that it loads while we do.
-Hence the imports inside functions.
+A server may act as soon as it starts, so no wrong flag, variable or config file may get that far. Once
+they are checked it is started, and loads while we do. Hence the imports inside functions.
 """
 
 import subprocess
@@ -9,13 +9,14 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from mcp_guard.cli.early import command_after_reading, command_before_reading, split_command
+from mcp_guard.cli.options import GuardParser, split_command
 from mcp_guard.cli.terminal import complain
+from mcp_guard.config.settings import Config
 from mcp_guard.config.targets import Command
 from mcp_guard.errors import ConfigError
 from mcp_guard.system.processes import spawn
 
-_USAGE = "%(prog)s [--listen [HOST:]PORT] [SETTINGS] (-- COMMAND [ARG...] | --url URL | --config FILE)"
+_USAGE = "[--listen [HOST:]PORT] [SETTINGS] (-- COMMAND [ARG...] | --url URL | --config FILE)"
 
 
 def main(argv: list[str]) -> int:
@@ -33,39 +34,44 @@ def main(argv: list[str]) -> int:
         return 2
 
 
-def _start(command: Command | None) -> "subprocess.Popen[bytes] | None":
-    if command is not None:
-        with suppress(OSError, ValueError):  # the relay will try again, and say why it fails
-            return spawn(command)
-    return None
-
-
 def _run(argv: list[str]) -> int:
-    started = _start(command_before_reading(argv))
-
-    from mcp_guard.cli.options import add_options, read_options
-    from mcp_guard.cli.parser import Parser
-
-    parser = Parser("run", usage=_USAGE, description="Guard a server, for a client on stdio or on HTTP.")
+    parser = GuardParser("run", "Guard a server, for a client on stdio or on HTTP.", _USAGE)
     parser.add_argument(
         "--listen", metavar="[HOST:]PORT", help="serve /mcp, /sse and /healthz in place of stdio"
     )
-    add_options(parser)
-    options, config = read_options(parser, argv)
-    if started is None and options.listen is None:
-        started = _start(command_after_reading(config))
+    options = parser.read(argv)
+    config = parser.config(options)
+    return _on_stdio(config) if options.listen is None else _on_http(config, options.listen)
+
+
+def _on_stdio(config: Config) -> int:
+    started = _start_early(config)
 
     from mcp_guard.runtime import loop
+    from mcp_guard.runtime.stdio import serve_stdio
 
-    if options.listen is None:
-        from mcp_guard.runtime.stdio import serve_stdio
+    return 0 if loop.run(partial(serve_stdio, config, started)) else 1
 
-        return 0 if loop.run(partial(serve_stdio, config, started)) else 1
 
+def _start_early(config: Config) -> "subprocess.Popen[bytes] | None":
+    """Start a run's only server, unless opening the store may still refuse the run."""
+    target = config.servers[0].target
+    if (
+        len(config.servers) == 1
+        and config.settings.store in (None, "temporary")
+        and isinstance(target, Command)
+    ):
+        with suppress(OSError, ValueError):  # the relay will try again, and say why it fails
+            return spawn(target)
+    return None
+
+
+def _on_http(config: Config, address: str) -> int:
+    from mcp_guard.runtime import loop
     from mcp_guard.runtime.assembly import open_service
     from mcp_guard.runtime.listen import listen
 
-    host, port = _address(options.listen)
+    host, port = _address(address)
 
     async def serve_http() -> None:
         async with open_service(config) as service:
@@ -74,7 +80,7 @@ def _run(argv: list[str]) -> int:
     try:
         loop.run(serve_http)
     except OSError as error:
-        complain(f"cannot listen on {options.listen}: {error.strerror or error}")
+        complain(f"cannot listen on {address}: {error.strerror or error}")
         return 1
     return 0
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mcp_guard.cli.parser import Parser
+from mcp_guard.cli.parser import Parser, flag_of, given
 from mcp_guard.cli.terminal import complain, counted, one_line, printable
 from mcp_guard.clients.editing.diff import diff_lines
 from mcp_guard.clients.editing.launcher import chosen_launcher, installed_launcher, is_temporary, launcher_for
@@ -21,9 +21,11 @@ from mcp_guard.clients.file import ClientFile, read_client_file
 from mcp_guard.clients.guard_line import Option, read_guard_line
 from mcp_guard.clients.rules import blocking_rules
 from mcp_guard.clients.table import CLIENTS, Client, client_named, config_files, find_files, is_in_project
+from mcp_guard.config.settings import FLAG_KEYS, LISTEN_KEYS
+from mcp_guard.config.table import Table, variable_name
 from mcp_guard.errors import ConfigError
 
-_OWN_FLAGS = ("--client", "--dry-run", "--remote", "--command")
+_SETTING_KEYS = [key for key in FLAG_KEYS if key not in ("client", "name", "entry", *LISTEN_KEYS)]
 _DONE = {"wrap": "Wrapped", "unwrap": "Unwrapped", "update": "Updated"}
 
 
@@ -35,13 +37,21 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--command", help="how the client starts the guard; default: the full path of this installation"
     )
-    options, settings = _read_with_settings(parser, argv)
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings, for each guard to read")
+    parser.add_settings(_SETTING_KEYS)
+    options = parser.read(argv)
+    if re.search("[@?]", options.store or ""):
+        parser.error(f"--store may hold a password, which `ps` would show: set {variable_name('store')}")
+    if options.config and not os.path.isfile(os.path.expanduser(options.config)):
+        parser.error(f"--config names {options.config}, which is not a file")
     launcher = installed_launcher() if options.command is None else chosen_launcher(options.command)
 
     def plan_for(file: ClientFile) -> Plan:
         preset = (options.client or file.client).name
         words = launcher_for(preset, launcher)
-        wrapper = Wrapper(file.entries(), words, preset, remote=options.remote, settings=settings(preset))
+        wrapper = Wrapper(
+            file.entries(), words, preset, remote=options.remote, settings=_settings(options, preset)
+        )
         return make_plan(file, wrapper.decide)
 
     def advice(plan: Plan) -> Iterator[str]:
@@ -58,35 +68,15 @@ def main(argv: list[str]) -> int:
     return carry_out("wrap", options, plan_for, advice)
 
 
-def _read_with_settings(
-    parser: Parser, argv: list[str]
-) -> tuple[argparse.Namespace, Callable[[str], list[Option]]]:
-    """The options, and a function that checks the settings against a preset and gives their flags."""
-    if all(word.partition("=")[0] in _OWN_FLAGS for word in argv if word.startswith("-")):
-        return parser.read(argv), lambda _: []  # the settings take pydantic, which is slow to import
-    from mcp_guard.cli.options import add_settings, flag_of
-    from mcp_guard.config.load import read_flags, variable_name
-    from mcp_guard.config.precedence import settings_of
-    from mcp_guard.config.settings import FLAG_KEYS, LISTEN_KEYS
-    from mcp_guard.config.table import Table
+def _settings(options: argparse.Namespace, preset: str) -> list[Option]:
+    """The flags to write into each entry, once they are checked against the preset."""
+    settings = given(options, _SETTING_KEYS)
+    if settings:
+        from mcp_guard.config.load import check_flags
 
-    keys = [key for key in FLAG_KEYS if key not in ("client", "name", "entry", *LISTEN_KEYS)]
-    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings, for each guard to read")
-    add_settings(parser, keys)
-    options = parser.read(argv)
-    given = {key: value for key in keys if (value := getattr(options, key)) is not None}
-    if re.search("[@?]", given.get("store", "")):
-        parser.error(f"--store may hold a password, which `ps` would show: set {variable_name('store')}")
-
-    def flags(preset: str) -> list[Option]:
-        layer = read_flags(Table({**given, "client": preset} if preset else given, flag_of))
-        settings_of([layer], listening=False)
-        written = {**given, "config": options.config} if options.config else given
-        return [_option(flag_of(key), value) for key, value in written.items()]
-
-    if options.config and not os.path.isfile(os.path.expanduser(options.config)):
-        parser.error(f"--config names {options.config}, which is not a file")
-    return options, flags
+        check_flags(Table({**settings, "client": preset} if preset else settings, flag_of))
+    written = {**settings, "config": options.config} if options.config else settings
+    return [_option(flag_of(key), value) for key, value in written.items()]
 
 
 def _option(flag: str, value: str | bool) -> Option:

@@ -8,24 +8,19 @@ import reprlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
-from mcp_guard.clients.guard_line import read_guard_line
-from mcp_guard.clients.tool_names import fingerprint, retrieval_tool_name
+from mcp_guard.clients.tool_names import default_name, fingerprint, retrieval_tool_name
 from mcp_guard.config.file import ConfigFile, read_file
 from mcp_guard.config.precedence import settings_of, tool_lookup
 from mcp_guard.config.remotes import completed, listed_remote
 from mcp_guard.config.settings import (
-    FIELD_NAMES,
-    FIELDS,
     GENERAL_KEYS,
     SERVER_KEYS,
+    SETTINGS,
     TOOL_KEYS,
     Config,
     Server,
-    Settings,
 )
-from mcp_guard.config.table import PREFIX, Table, expand, references
+from mcp_guard.config.table import PREFIX, Table, expand, references, variable_name
 from mcp_guard.config.targets import (
     COMMAND_KEYS,
     REMOTE_KEYS,
@@ -34,7 +29,6 @@ from mcp_guard.config.targets import (
     Target,
     additions,
     given_command,
-    guard_name,
     listed_command,
 )
 from mcp_guard.errors import ConfigError, nearest
@@ -42,13 +36,13 @@ from mcp_guard.errors import ConfigError, nearest
 MARKER = "MCPGUARD_ANCESTORS"
 """Lists the files whose servers are being run above this process. Not MCP_GUARD_*, so it is handed down."""
 
-_SHARED_KEYS = tuple(key for key in FIELDS if key not in SERVER_KEYS)
+_SHARED_KEYS = tuple(key for key in SETTINGS if key not in SERVER_KEYS)
 _UPSTREAM_KEYS = (*COMMAND_KEYS, *REMOTE_KEYS)
 _TOP_KEYS = (*GENERAL_KEYS, "tools", "servers")
 _SERVER_TABLE_KEYS = (*(key for key in GENERAL_KEYS if key != "name"), *_UPSTREAM_KEYS, "tools")
 
 _HOMES = {
-    **dict.fromkeys(FIELDS, "at the top of the file or in a [servers.NAME] table"),
+    **dict.fromkeys(SETTINGS, "at the top of the file or in a [servers.NAME] table"),
     **dict.fromkeys(_UPSTREAM_KEYS, "in a [servers.NAME] table"),
     "name": "at the top of the file",
     "hidden": "in a [tools.NAME] table of a config file",
@@ -66,10 +60,12 @@ def load(
     flags: Table, path: str | None, upstream: Sequence[str] | Remote | None, *, listening: bool
 ) -> Config:
     """Read and check all settings. With no `upstream` on the command line, the file's servers are run."""
-    flags, variables, file = read_flags(flags), _variable_layer(), read_file(path)
+    flags, variables, file = _valid_layer(flags), _variable_layer(), read_file(path)
     top = _section(file.top, _TOP_KEYS)
     sections = {key: _section(table, _SERVER_TABLE_KEYS) for key, table in file.servers.items()}
-    name, targets = _targets(str(flags.values.get("name", "")), file, upstream)
+    # The name picks the server table, so it is settled before the other settings.
+    given_name = flags.values.get("name") or variables.values.get("name") or file.top.text("name")
+    name, targets = _targets(str(given_name or ""), file, upstream)
     shared = [top.layer, variables, flags._replace(values={**flags.values, "name": name})]
 
     servers, retains = [], False
@@ -92,8 +88,13 @@ def load(
     return Config(settings, tuple(servers), tool if retains else None)
 
 
+def check_flags(flags: Table) -> None:
+    """Raise ConfigError for settings that a guard would refuse."""
+    settings_of([_valid_layer(flags)], listening=False)
+
+
 def _targets(
-    name_flag: str, file: ConfigFile, upstream: Sequence[str] | Remote | None
+    name: str, file: ConfigFile, upstream: Sequence[str] | Remote | None
 ) -> tuple[str, dict[str, Target]]:
     """The guard's name, and its upstreams by their keys."""
     if upstream is None:
@@ -101,11 +102,11 @@ def _targets(
         words = [
             word for to in targets.values() for word in (to.argv if isinstance(to, Command) else [to.url])
         ]
-        return guard_name(name_flag, file, words), targets
+        return name or default_name(words), targets
     if isinstance(upstream, Remote):
-        name = guard_name(name_flag, file, [upstream.url])
+        name = name or default_name([upstream.url])
         return name, {name: completed(upstream, additions(file, name))}
-    name = guard_name(name_flag, file, upstream)
+    name = name or default_name(upstream)
     return name, {name: given_command(upstream, file, name)}
 
 
@@ -144,6 +145,8 @@ def _marker_for(path: str) -> Mapping[str, str]:
 
 def _runs_this_file(command: Command, path: str) -> bool:
     """Whether the command plainly is `mcp-guard run --config PATH`, with no upstream of its own."""
+    from mcp_guard.clients.guard_line import read_guard_line
+
     line = read_guard_line(list(command.argv))
     if not line or not line.separable or line.command or line.value("--url"):
         return False
@@ -151,12 +154,8 @@ def _runs_this_file(command: Command, path: str) -> bool:
     return os.path.realpath(given) == os.path.realpath(path)
 
 
-def variable_name(key: str) -> str:
-    return PREFIX + key.upper()
-
-
-def read_flags(flags: Table) -> Table:
-    return Table({key: _valid(flags, key, value) for key, value in flags.values.items()}, flags.place)
+def _valid_layer(table: Table) -> Table:
+    return Table({key: _valid(table, key, value) for key, value in table.values.items()}, table.place)
 
 
 def _variable_layer() -> Table:
@@ -174,7 +173,7 @@ def _variable_layer() -> Table:
         # One that is like none of ours is someone else's: Kubernetes makes MCP_GUARD_PORT for a service.
         elif meant := nearest(key, GENERAL_KEYS, likeness=0.75):
             raise ConfigError(f"{variable} is not a setting: did you mean {variable_name(meant)}?")
-    return read_flags(Table(given, variable_name))
+    return _valid_layer(Table(given, variable_name))
 
 
 def _section(table: Table, keys: Collection[str]) -> _Section:
@@ -188,7 +187,7 @@ def _layer(table: Table, keys: Collection[str]) -> Table:
     for key, value in table.values.items():
         if key not in keys:
             raise table.error(key, _why_not(key, value, keys))
-        if key in FIELDS:
+        if key in SETTINGS:
             try:
                 expanded = _expanded(value, table.place(key))
             except ConfigError as unset:
@@ -216,10 +215,8 @@ def _expanded(value: object, place: str) -> object:
 
 def _valid(table: Table, key: str, value: object) -> object:
     try:
-        return getattr(Settings.model_validate({key: value}), FIELD_NAMES[key])
-    except ValidationError as error:
-        message = error.errors()[0]["msg"]
-    problem = message[max(message.find("should"), 0) :].partition(", unable")[0]
-    # As it was written, because a variable that it refers to may hold a secret.
-    shown = f", not {reprlib.repr(table.values[key])}" if FIELDS[key].repr else ""
-    raise table.error(key, problem + shown)
+        return SETTINGS[key].read(value)
+    except ValueError as problem:
+        # As it was written, because a variable that it refers to may hold a secret.
+        shown = "" if SETTINGS[key].is_secret else f", not {reprlib.repr(table.values[key])}"
+        raise table.error(key, f"{problem}{shown}") from None

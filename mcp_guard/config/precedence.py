@@ -28,11 +28,11 @@ def settings_of(layers: Sequence[Table], *, listening: bool) -> Settings:
                 raise value
             del values[key]
     _refuse_a_preview_over_the_cap(layers)
-    return Settings.model_construct(**_fitted(values))
+    return Settings(**_fitted(values))
 
 
 def tool_lookup(layers: Sequence[Table], tools: ToolTables) -> Callable[[str], ToolSettings]:
-    """The lookup never raises: whatever is wrong with the tables is raised here."""
+    """A function that gives a tool's settings. It never raises: what is wrong with a table is raised here."""
     for tables in tools:
         for pattern, table in tables.items():
             for value in table.values.values():
@@ -43,9 +43,7 @@ def tool_lookup(layers: Sequence[Table], tools: ToolTables) -> Callable[[str], T
 
     def look_up(tool: str) -> ToolSettings:
         values = _fitted(_weigh([*layers, *_matching(tools, tool)]))
-        return ToolSettings.model_construct(
-            **{key: values[key] for key in (*TOOL_KEYS, *_DERIVED) if key in values}
-        )
+        return ToolSettings(**{key: values[key] for key in (*TOOL_KEYS, *_DERIVED) if key in values})
 
     if not any(tools):
         for_all = look_up("")
@@ -98,7 +96,7 @@ def _fitted(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_a_preview_over_the_cap(layers: Sequence[Table]) -> None:
-    """Unless the cap is the stronger of the two: a tool's own small cap just pulls the preview down."""
+    """Raise for a preview over the cap, unless the cap's layer is the stronger: that just lowers it."""
     setter = next((layer for layer in reversed(layers) if layer.values.keys() & {_CAP, _PREVIEW}), None)
     values = _weigh(layers)
     if setter and _PREVIEW in setter.values and values[_PREVIEW] > _cap(values):

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, get_args
-from urllib.parse import urlsplit
 
-from mcp_guard.clients.sign_in import LOOPBACK_URI
 from mcp_guard.config.table import Table, as_text
 from mcp_guard.config.targets import COMMAND_KEYS, OAuthOptions, Remote, Transport
 from mcp_guard.errors import ConfigError, suggestion
 
+_TRANSPORTS: dict[str, Transport] = {name: name for name in get_args(Transport)}
+
 
 def checked_url(url: str, place: str) -> str:
+    from urllib.parse import urlsplit  # a server with a command is started without it
+
     url = url.strip()
     try:
         parts = urlsplit(url)
@@ -37,27 +39,30 @@ def checked_header(name: str, value: str, place: str) -> tuple[str, str]:
     return name, value
 
 
-def checked_transport(text: str | None, place: str) -> Transport | None:
-    if text is None:
-        return None
-    choices: tuple[Transport, ...] = get_args(Transport)
-    for choice in choices:
-        if choice == text.strip().lower():
-            return choice
-    raise ConfigError(f"{place} should be 'http' (Streamable HTTP) or 'sse'")
-
-
 def completed(remote: Remote, table: Table) -> Remote:
     """`remote` with the headers, transport and OAuth settings of its table, which beat those of flags."""
     table.refuse(COMMAND_KEYS, "is for a server with a command, and this one has a URL")
     own = [
         checked_header(*header, table.place("headers")) for header in table.table("headers").texts().items()
     ]
-    transport = checked_transport(table.text("transport"), table.place("transport"))
     headers = last_of_each([*remote.headers.items(), *own])
-    oauth = remote.oauth._replace(**oauth_values(table.table("oauth")))
-    check_together(oauth, table.table("oauth"))
-    return Remote(remote.url, headers, transport or remote.transport, oauth)
+    return with_options(remote._replace(headers=headers), table, table.table("oauth"))
+
+
+def with_options(remote: Remote, table: Table, oauth_table: Table) -> Remote:
+    """`remote` with the transport in `table`, and the settings for signing in, from flags or from a file."""
+    if (text := table.text("transport")) is not None:
+        if (transport := _TRANSPORTS.get(text.strip().lower())) is None:
+            raise table.error("transport", "should be 'http' (Streamable HTTP) or 'sse'")
+        remote = remote._replace(transport=transport)
+    oauth = remote.oauth._replace(**_oauth_values(oauth_table))
+    if oauth.client_secret and not oauth.client_id:
+        raise oauth_table.error("client_id", "is missing: a client secret needs it")
+    if oauth.client_id and oauth.client_metadata_url:
+        raise oauth_table.error(
+            "client_metadata_url", "takes the place of a client id: give only one of them"
+        )
+    return remote._replace(oauth=oauth)
 
 
 def listed_remote(table: Table) -> Remote:
@@ -68,7 +73,7 @@ def last_of_each(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
     return dict({name.lower(): (name, value) for name, value in headers}.values())
 
 
-def oauth_values(table: Table) -> dict[str, Any]:
+def _oauth_values(table: Table) -> dict[str, Any]:
     """The checked values of an `oauth` table, or of the flags for one. An empty value is left out."""
     values: dict[str, Any] = {}
     for key, value in table.values.items():
@@ -79,14 +84,6 @@ def oauth_values(table: Table) -> dict[str, Any]:
         if text := " ".join(as_text(item, place) for item in items).strip():
             values[key] = _OAUTH_READERS.get(key, _printable)(text, place)
     return values
-
-
-def check_together(oauth: OAuthOptions, table: Table) -> None:
-    """Refuse settings that do not go together, by their names in `table`."""
-    if oauth.client_secret and not oauth.client_id:
-        raise table.error("client_id", "is missing: a client secret needs it")
-    if oauth.client_id and oauth.client_metadata_url:
-        raise table.error("client_metadata_url", "takes the place of a client id: give only one of them")
 
 
 def _printable(text: str, place: str) -> str:
@@ -104,6 +101,8 @@ def _scopes(text: str, place: str) -> tuple[str, ...]:
 
 
 def _redirect_uri(text: str, place: str) -> str:
+    from mcp_guard.clients.sign_in import LOOPBACK_URI
+
     uri = LOOPBACK_URI.fullmatch(text)
     if not uri or int(uri[2] or 0) > 65535:
         raise ConfigError(f"{place} should be on this machine, such as http://127.0.0.1:8765/callback")

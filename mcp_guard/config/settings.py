@@ -1,123 +1,138 @@
-"""Every setting, declared once, and the Config of a run. Keys, flags and variables are made from these."""
+"""Every setting, declared once, and the Config of a run.
+
+Keys, flags and variables are made from these. A server is started only once its settings are known to
+be valid, so this module has to load quickly.
+"""
+
+# ruff: noqa: RUF009 - `_setting` gives a field
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
-
-from mcp_guard.clients.limits import NO_LIMITS, ClientLimits
+from mcp_guard.clients.limits import NO_LIMITS, PRESETS, ClientLimits
 from mcp_guard.config import values
 from mcp_guard.config.targets import Target
 
 MIN_RESULT_BYTES = 1024
 DEFAULT_RESULT_BYTES = 131_072
 
-SIZE = BeforeValidator(values.size)
-_ANY_CASE = BeforeValidator(values.word)
-_Count = Annotated[int, BeforeValidator(values.number)]
-_Seconds = Annotated[float, Field(le=10**9, allow_inf_nan=False), BeforeValidator(values.number)]
-_Words = Annotated[tuple[str, ...], BeforeValidator(values.words)]
+Keep = Literal["auto", "head", "tail", "ends"]
+Validate = Literal["repair", "strict", "off"]
+Oversized = Literal["auto", "shrink", "reject"]
 
 
-class ToolSettings(BaseModel):
+class Setting(NamedTuple):
+    default: object
+    kind: values.ValueKind
+    help: str
+    least: int | None
+    is_secret: bool
+
+    def read(self, value: object) -> Any:
+        """The value as the guard uses it. Raises ValueError with the end of a sentence about the setting."""
+        found = self.kind.read(value)
+        if self.least is not None and found < self.least:
+            raise ValueError(f"should be greater than or equal to {self.least}")
+        return found
+
+
+def _setting(
+    default: object, kind: values.ValueKind, help: str, least: int | None = None, *, is_secret: bool = False
+) -> Any:
+    setting = Setting(default, kind, help, least, is_secret)
+    return field(default=default, repr=not is_secret, metadata={"setting": setting})
+
+
+@dataclass(frozen=True)
+class ToolSettings:
     """What can be set for each tool."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    max_tool_result_bytes: Annotated[int, SIZE] = Field(
-        default=DEFAULT_RESULT_BYTES, ge=MIN_RESULT_BYTES, description="the cap on a result, notice included"
+    max_tool_result_bytes: int = _setting(
+        DEFAULT_RESULT_BYTES, values.SIZE, "the cap on a result, notice included", least=MIN_RESULT_BYTES
     )
-    preview_bytes: Annotated[int | None, SIZE] = Field(
-        default=None, ge=MIN_RESULT_BYTES, description="how much to show of a result that is over the cap"
+    preview_bytes: int | None = _setting(
+        None, values.SIZE, "how much to show of a result that is over the cap", least=MIN_RESULT_BYTES
     )
-    keep: Annotated[Literal["auto", "head", "tail", "ends"], _ANY_CASE] = Field(
-        default="auto", description="what a preview shows: what matters for its kind of text, or a fixed part"
+    keep: Keep = _setting(
+        "auto",
+        values.one_of(Keep),
+        "what a preview shows: what matters for its kind of text, or a fixed part",
     )
-    retain: Annotated[bool, _ANY_CASE] = Field(
-        default=True, description="keep originals for the retrieval tool"
+    retain: bool = _setting(True, values.SWITCH, "keep originals for the retrieval tool")
+    clip_for_programs: bool = _setting(
+        False, values.SWITCH, "hold results to the cap even where a script or an app's page reads them"
     )
-    clip_for_programs: Annotated[bool, _ANY_CASE] = Field(
-        default=False, description="hold results to the cap even where a script or an app's page reads them"
+    max_media_bytes: int | None = _setting(
+        None, values.SIZE, "scale images down so that a result stays under this", least=MIN_RESULT_BYTES
     )
-    max_media_bytes: Annotated[int | None, SIZE] = Field(
-        default=None, ge=MIN_RESULT_BYTES, description="scale images down so that a result stays under this"
+    max_image_pixels: int | None = _setting(
+        None, values.COUNT, "scale down an image that is wider or higher than this", least=16
     )
-    max_image_pixels: Annotated[int | None, BeforeValidator(values.number)] = Field(
-        default=None, ge=16, description="scale down an image that is wider or higher than this"
+    validate: Validate = _setting(
+        "repair", values.one_of(Validate), "how to check arguments against the tool's schema"
     )
-    # A model cannot have a field named `validate`.
-    validation: Annotated[Literal["repair", "strict", "off"], _ANY_CASE] = Field(
-        default="repair", alias="validate", description="how to check arguments against the tool's schema"
+    max_argument_bytes: int = _setting(1 << 20, values.SIZE, "the cap on a call's arguments", least=256)
+    oversized_arguments: Oversized = _setting(
+        "auto", values.one_of(Oversized), "what to do with arguments over their cap"
     )
-    max_argument_bytes: Annotated[int, SIZE] = Field(
-        default=1 << 20, ge=256, description="the cap on a call's arguments"
-    )
-    oversized_arguments: Annotated[Literal["auto", "shrink", "reject"], _ANY_CASE] = Field(
-        default="auto", description="what to do with arguments over their cap"
-    )
-    hidden: Annotated[bool, _ANY_CASE] = Field(
-        default=False, description="neither list the tool nor let it be called"
-    )
+    hidden: bool = _setting(False, values.SWITCH, "neither list the tool nor let it be called")
 
     # What follows is worked out from `client`, and is no setting.
-    preset: SkipValidation[ClientLimits] = Field(default=NO_LIMITS, exclude=True)
-    preview_is_presets: bool = Field(default=False, exclude=True)
+    preset: ClientLimits = NO_LIMITS
+    preview_is_presets: bool = False
 
     @property
     def preview(self) -> int:
         return min(self.preview_bytes or self.max_tool_result_bytes, self.max_tool_result_bytes)
 
+    def shrinks_arguments(self, *, read_only: bool) -> bool:
+        """Whether arguments over their cap are shrunk for such a tool, and not refused."""
+        return read_only if self.oversized_arguments == "auto" else self.oversized_arguments == "shrink"
 
+
+@dataclass(frozen=True)
 class Settings(ToolSettings):
-    """What can be set for a server, or for the guard as a whole. `repr=False` marks a secret."""
+    """What can be set for a server, or for the guard as a whole."""
 
-    client: Annotated[str, AfterValidator(values.client)] | None = Field(
-        default=None, description="use the cap and preview that suit this client"
+    client: str | None = _setting(
+        None, values.CLIENT, f"use the cap and preview that suit this client: {', '.join(PRESETS)}"
     )
-    name: str | None = Field(
-        default=None, min_length=1, description="ends the retrieval tool's name, and picks a server table"
+    name: str | None = _setting(None, values.NAME, "ends the retrieval tool's name, and picks a server table")
+    entry: str | None = _setting(
+        None, values.NAME, "this guard's key in the client's config, as `wrap` writes it"
     )
-    entry: str | None = Field(
-        default=None, min_length=1, description="this guard's key in the client's config, as `wrap` writes it"
+    max_message_bytes: int = _setting(
+        256 << 20, values.SIZE, "the limit on one message, either way", least=1024
     )
-    max_message_bytes: Annotated[int, SIZE] = Field(
-        default=256 << 20, ge=1024, description="the limit on one message, either way"
+    max_in_flight_bytes: int = _setting(
+        128 << 20, values.SIZE, "the budget for all large messages that are held at once", least=1 << 20
     )
-    max_in_flight_bytes: Annotated[int, SIZE] = Field(
-        default=128 << 20, ge=1 << 20, description="the budget for all large messages that are held at once"
+    events: str | None = _setting(None, values.PATH, "a JSON Lines file that gets one record a call")
+    store: str | None = _setting(
+        None,
+        values.STORE,
+        "where originals go: temporary, or a redis:// URL; by default, the cache folder",
+        is_secret=True,
     )
-    events: Annotated[str, AfterValidator(values.path)] | None = Field(
-        default=None, description="a JSON Lines file that gets one record a call"
+    store_max_bytes: int = _setting(512 << 20, values.SIZE, "the most that the store holds", least=1)
+    store_ttl_seconds: float = _setting(86_400, values.LIFETIME, "how long an original is kept")
+    auth_token: str | None = _setting(
+        None, values.TOKEN, "the bearer token that --listen demands", is_secret=True
     )
-    store: Annotated[str, AfterValidator(values.store)] | None = Field(
-        default=None,
-        repr=False,
-        description="where originals go: temporary, or a redis:// URL; by default, the cache folder",
-    )
-    store_max_bytes: Annotated[int, SIZE] = Field(
-        default=512 << 20, ge=1, description="the most that the store holds"
-    )
-    store_ttl_seconds: _Seconds = Field(default=86_400, gt=0, description="how long an original is kept")
-    auth_token: Annotated[str, AfterValidator(values.token)] | None = Field(
-        default=None, repr=False, description="the bearer token that --listen demands"
-    )
-    allowed_hosts: _Words = Field(default=(), description="more Host values that --listen accepts")
-    allowed_origins: _Words = Field(default=(), description="more Origin values that --listen accepts")
-    max_sessions: _Count = Field(default=100, ge=1, description="the most sessions that --listen keeps open")
-    session_idle_seconds: _Seconds = Field(default=1800, gt=0, description="when an unused session expires")
-    shutdown_seconds: _Seconds = Field(
-        default=10, ge=0, description="how long --listen lets calls finish on SIGTERM"
+    allowed_hosts: tuple[str, ...] = _setting((), values.WORDS, "more Host values that --listen accepts")
+    allowed_origins: tuple[str, ...] = _setting((), values.WORDS, "more Origin values that --listen accepts")
+    max_sessions: int = _setting(100, values.COUNT, "the most sessions that --listen keeps open", least=1)
+    session_idle_seconds: float = _setting(1800, values.LIFETIME, "when an unused session expires")
+    shutdown_seconds: float = _setting(
+        10, values.SECONDS, "how long --listen lets calls finish on SIGTERM", least=0
     )
 
 
-FIELD_NAMES = {
-    field.alias or name: name for name, field in Settings.model_fields.items() if not field.exclude
-}
-FIELDS = {key: Settings.model_fields[name] for key, name in FIELD_NAMES.items()}
+SETTINGS: dict[str, Setting] = {own.name: own.metadata["setting"] for own in fields(Settings) if own.metadata}
 """Every setting, by the key that users write."""
 
-TOOL_KEYS = tuple(key for key, name in FIELD_NAMES.items() if name in ToolSettings.model_fields)
+TOOL_KEYS = tuple(own.name for own in fields(ToolSettings) if own.metadata)
 SERVER_KEYS = (*TOOL_KEYS, "client", "max_message_bytes")
 """What may differ between servers behind one guard."""
 LISTEN_KEYS = (
@@ -128,9 +143,20 @@ LISTEN_KEYS = (
     "session_idle_seconds",
     "shutdown_seconds",
 )
-GENERAL_KEYS = tuple(key for key in FIELDS if key != "hidden")
+GENERAL_KEYS = tuple(key for key in SETTINGS if key != "hidden")
 """What a variable or the top of a file may set."""
 FLAG_KEYS = tuple(key for key in GENERAL_KEYS if key != "auth_token")
+
+
+def checked_settings(**given: object) -> Settings:
+    """Settings from a program's values, where None is the default. A ValueError shows no value."""
+    valid: dict[str, Any] = {}
+    for key, value in given.items():
+        try:
+            valid[key] = SETTINGS[key].default if value is None else SETTINGS[key].read(value)
+        except ValueError as problem:
+            raise ValueError(f"{key}: {problem}") from None
+    return Settings(**valid)
 
 
 @dataclass(frozen=True)

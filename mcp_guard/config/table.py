@@ -1,6 +1,6 @@
 """What the user wrote: keys and values that know their place, so that any error can name it.
 
-Text in a table may refer to a variable as `${VAR}`. Nothing here needs pydantic.
+Text in a table may refer to a variable as `${VAR}`.
 """
 
 import os
@@ -52,6 +52,10 @@ class Table(NamedTuple):
         for key in keys:
             if key in self.values:
                 raise self.error(key, reason)
+
+
+def variable_name(key: str) -> str:
+    return PREFIX + key.upper()
 
 
 def as_key(name: str) -> str:

@@ -1,7 +1,6 @@
 """Where an upstream is, a command or a URL, and how a command is read from the user's words.
 
-A server is started before pydantic is loaded, so nothing here may need it. Any part of a target may
-hold a secret, so a repr shows little.
+Any part of a target may hold a secret, so a repr shows little.
 """
 
 import os
@@ -10,7 +9,6 @@ from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from mcp_guard.clients.tool_names import default_name
 from mcp_guard.config.file import ConfigFile
 from mcp_guard.config.table import PREFIX, Table, as_text, canonical, references
 from mcp_guard.errors import ConfigError
@@ -66,12 +64,6 @@ class Remote(NamedTuple):
 
 
 Target = Command | Remote
-
-
-def guard_name(flag: str | None, file: ConfigFile, upstream: Sequence[str]) -> str:
-    """The `name` setting. It picks the server table, so it is settled before the others."""
-    name = flag or os.environ.get(f"{PREFIX}NAME") or file.top.text("name")
-    return name or default_name(upstream)
 
 
 def given_command(argv: Sequence[str], file: ConfigFile, name: str) -> Command:

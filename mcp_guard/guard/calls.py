@@ -154,7 +154,7 @@ class CallGate:
 
     def _with_tool(self, call: Call, tool: Tool) -> Call:
         call.tool = tool
-        problem = call.limits.validation != "off" and tool.input and tool.input.problem
+        problem = call.limits.validate != "off" and tool.input and tool.input.problem
         if problem and tool.name not in self._warned_of:
             self._warned_of.add(tool.name)
             self._requests.log(call, f"its schema is left to the server: {problem}")

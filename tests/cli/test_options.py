@@ -1,8 +1,7 @@
 import pytest
 
-from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.parser import Parser
-from mcp_guard.config.settings import FIELDS
+from mcp_guard.cli.options import GuardParser
+from mcp_guard.config.settings import SETTINGS
 from mcp_guard.errors import ConfigError
 from tests.config.reading import read, refusal, server
 
@@ -16,19 +15,17 @@ def test_everything_after_the_first_double_dash_is_the_servers():
 
 
 def test_a_commands_own_arguments_may_stand_between_flags():
-    parser = Parser("call")
+    parser = GuardParser("call")
     parser.add_argument("tool")
     parser.add_argument("arguments", nargs="?")
-    add_options(parser)
-    options, _ = read_options(parser, ["echo", "--keep", "tail", "{}", "--", "server"])
+    options = parser.read(["echo", "--keep", "tail", "{}", "--", "server"])
     assert (options.tool, options.arguments) == ("echo", "{}")
 
 
 def test_the_help_lists_a_flag_for_every_setting_that_has_one():
-    parser = Parser("run")
-    add_options(parser)
+    parser = GuardParser("run")
     words = parser.format_help().replace(",", " ").split()
-    assert {key for key in FIELDS if f"--{key.replace('_', '-')}" not in words} == {"hidden", "auth_token"}
+    assert {key for key in SETTINGS if f"--{key.replace('_', '-')}" not in words} == {"hidden", "auth_token"}
 
 
 def test_a_list_flag_can_be_repeated():
@@ -85,7 +82,6 @@ def test_bad_usage_names_its_cause(line, message):
 
 
 def test_a_flag_that_the_help_only_mentions_is_not_suggested():
-    parser = Parser("check")
-    add_options(parser)
+    parser = GuardParser("check")
     with pytest.raises(ConfigError, match=r"unknown flag --listen \(see"):
-        read_options(parser, ["--listen", "80", "--", "server"])
+        parser.read(["--listen", "80", "--", "server"])

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from mcp_guard.cli.options import add_options, read_options
-from mcp_guard.cli.parser import Parser
 from mcp_guard.clients.limits import PRESETS
 from mcp_guard.clients.table import CLIENTS
 from tests.clients.files import REALISTIC, argv_of, install, servers_in, with_servers, write
+from tests.config.reading import read
 from tests.support.sdk_process import sdk_server
 from tests.support.wire_client import RAW_SERVER, WireClient, text_bytes, texts
 
@@ -141,12 +140,10 @@ def test_each_example_loads_and_is_what_wrap_would_write(client, cli, monkeypatc
     monkeypatch.setenv("DOCS_TOKEN", "token")
     monkeypatch.setenv("MCP_HEADER_AUTHORIZATION", "Bearer token")
     example = servers_in(EXAMPLES[client])
-    parser = Parser("run")
-    add_options(parser)
-    _, whole = read_options(parser, ["--config", str(EXAMPLES[client])])
+    whole = read(["--config", str(EXAMPLES[client])])
     assert [server.name for server in whole.servers] == list(example)
     for name, entry in example.items():
-        _, config = read_options(parser, argv_of(entry)[2:])
+        config = read(argv_of(entry)[2:])
         assert (config.settings.client, config.retrieval_tool) == (client, f"read_clipped_{name}")
 
     copy = write(EXAMPLES[client].name, EXAMPLES[client].read_text("utf-8"))

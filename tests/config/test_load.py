@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_guard.clients.tool_names import retrieval_tool_name
-from mcp_guard.config.settings import FIELDS
+from mcp_guard.config.settings import SETTINGS
 from mcp_guard.errors import ConfigError
 from tests.config.reading import read, refusal, server
 
@@ -117,7 +117,7 @@ def test_names_that_look_alike_give_different_tool_names():
 
 @given(
     st.sampled_from(["", "servers.a.", "servers.a.tools.t.", "tools.t."]),
-    st.sampled_from([*FIELDS, "servers", "tools", "args", "env", "cwd", "url", "headers", "transport"]),
+    st.sampled_from([*SETTINGS, "servers", "tools", "args", "env", "cwd", "url", "headers", "transport"]),
     st.sampled_from(
         ["0", "-1", "1.5", "inf", "true", "''", "'${'", "[]", "[[]]", "{}", "{a=[]}", "2020-01-01"]
     ),

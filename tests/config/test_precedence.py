@@ -37,7 +37,7 @@ def test_each_source_beats_all_weaker_ones(strongest, monkeypatch):
 def test_a_tool_takes_each_key_from_the_strongest_table_that_has_it():
     found = server(toml='keep = "tail"\n[tools."a*"]\nvalidate = "off"\n[tools.ab]\nhidden = true')
     seen = {name: found.for_tool(name) for name in ("ab", "ac", "Ab")}
-    assert {name: (tool.keep, tool.validation, tool.hidden) for name, tool in seen.items()} == {
+    assert {name: (tool.keep, tool.validate, tool.hidden) for name, tool in seen.items()} == {
         "ab": ("tail", "off", True),
         "ac": ("tail", "off", False),
         "Ab": ("tail", "repair", False),

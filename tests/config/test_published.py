@@ -3,12 +3,11 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Literal, get_args, get_origin
 
 import pytest
 
 from mcp_guard.clients.limits import PRESET_PREVIEW_BYTES, PRESETS
-from mcp_guard.config.settings import FIELDS, LISTEN_KEYS, SERVER_KEYS, TOOL_KEYS
+from mcp_guard.config.settings import LISTEN_KEYS, SERVER_KEYS, SETTINGS, TOOL_KEYS
 from tests.config.reading import read, refusal
 
 ROOT = Path(__file__).parents[2]
@@ -32,21 +31,21 @@ def example(name):
     [
         ("For each tool", set(TOOL_KEYS)),
         ("For each server", set(SERVER_KEYS) - set(TOOL_KEYS)),
-        ("For the whole guard", set(FIELDS) - set(SERVER_KEYS) - set(LISTEN_KEYS)),
+        ("For the whole guard", set(SETTINGS) - set(SERVER_KEYS) - set(LISTEN_KEYS)),
         ("For `--listen`", set(LISTEN_KEYS)),
     ],
 )
 def test_the_page_gives_every_setting_with_its_default_choices_and_minimum(heading, keys):
     assert rows(heading).keys() == keys
     for key, (default, meaning) in rows(heading).items():
-        field = FIELDS[key]
+        field = SETTINGS[key]
         if field.default in (None, ()):
             assert default in ("none", "the cap", "a hash")
         else:
             assert default.strip("`") == str(field.default).lower()
-        if get_origin(field.annotation) is Literal:
-            assert all(f"`{choice}`" in meaning for choice in get_args(field.annotation))
-        minimums = [str(rule.ge) for rule in field.metadata if hasattr(rule, "ge")]
+        if "|" in field.kind.metavar:
+            assert all(f"`{choice}`" in meaning for choice in field.kind.metavar.split("|"))
+        minimums = [] if field.least is None else [str(field.least)]
         assert re.findall(r"At least (\d+)", meaning) == minimums
 
 
