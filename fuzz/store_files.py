@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["mcp_guard"]):
     from mcp_guard.wire import codec
 
 record_file.CHUNK_BYTES = 512
-folder_store.STALLED_SECONDS = 0  # nobody is still writing
+record_file.STALLED_SECONDS = 0  # nobody is still writing
 
 TEXT = b"".join(b"line %d of a file that was clipped\n" % number for number in range(100))
 SHOWN = TEXT[:1200] + b"[mcp-guard: 2290 bytes cut]"

@@ -8,16 +8,21 @@ Beside the records a store holds notes: short lines that every guard on the same
 """
 
 import base64
+import logging
 import os
 import re
 import struct
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain
-from typing import Protocol
+from typing import TypeVar
 
 from mcp_guard.clipping.views import Original, Span
 from mcp_guard.errors import ConfigError
 from mcp_guard.retrieval.readers.part import Fetch, Part, exactly
+from mcp_guard.retrieval.stores.room import NoRoom, RecordInfo, owner_of
+
+log = logging.getLogger("mcp_guard")
 
 VERSION = 1
 
@@ -25,36 +30,72 @@ VERSION = 1
 _HEADER = struct.Struct("<Q?QQQ")
 _SPAN = struct.Struct("<QQQ")
 
+_Piece = TypeVar("_Piece", memoryview, range)
 
-class Store(Protocol):
-    """Every method blocks, and is safe to call from any thread."""
 
-    @property
-    def remote(self) -> bool:
-        """Whether a call may wait on the network."""
+class Store:
+    """Every method blocks, and is safe to call from any thread. Only `fetch` raises.
+
+    A kind of store gives `keep` and `fetch`, and those of the other methods that it has a use for.
+    """
+
+    remote = False
+    """Whether a call may wait on the network."""
+
+    def __init__(self, max_bytes: int, ttl_seconds: float) -> None:
+        self._max_bytes = max_bytes
+        self._ttl_seconds = ttl_seconds
+        self._warnings: set[str] = set()
 
     def put(self, key: str, original: Original, scope: str = "") -> bool:
-        """Keep an original, in place of any under that key, and say if that worked. Never raises.
+        """Keep an original, in place of any under that key, and say if that worked.
 
         `scope` names the session whose share of the store it uses. With none, that is this process.
         """
+        pieces, now = pack(original), time.time()
+        new = RecordInfo(key, sum(map(len, pieces)), owner_of(scope), now, now + self._ttl_seconds)
+        try:
+            self.keep(new, pieces)
+        except NoRoom as error:
+            self._warn_not_kept(f"{error} ({self._max_bytes})")
+        except OSError as error:
+            self._warn_not_kept(str(error))
+        else:
+            return True
+        return False
+
+    def keep(self, new: RecordInfo, pieces: list[memoryview]) -> None:
+        """Write the record whose key is `new.name`. Raises NoRoom, or an OSError that is fit for the log."""
+        raise NotImplementedError
 
     def fetch(self, key: str, start: int, end: int) -> bytes:
         """Some bytes of a record, or none if it is gone. Raises OSError if the store cannot be read."""
+        raise NotImplementedError
 
     def forget(self, scope: str) -> None:
-        """Drop the records of a session that has ended. Never waits on the network."""
+        """Drop the records of a session that has ended, if that needs no wait on the network."""
 
     def add_note(self, note: bytes) -> None:
         """Share one line with the other guards, if the store can. The oldest notes make room."""
 
     def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
-        """The version of the notes, and all of them unless it is the version given. Never raises."""
+        """The version of the notes, and all of them unless it is the version given."""
+        return version, []
 
     def sweep(self) -> None:
-        """Free what has expired, where that does not happen by itself. Never raises."""
+        """Free what has expired, where that does not happen by itself."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Finish the writes that have begun, and let go of files and connections."""
+
+    def _warn(self, warning: str) -> None:
+        """Log each warning once, as a store that fails does so on every call."""
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            log.warning("%s; this warning is given once", warning)
+
+    def _warn_not_kept(self, cause: str) -> None:
+        self._warn(f"a clipped result cannot be retrieved, as {cause}")
 
 
 def new_id() -> str:
@@ -84,7 +125,7 @@ def open_store(store: str | None, max_bytes: int, ttl_seconds: float) -> "closin
     return closing(RedisStore(store, max_bytes, ttl_seconds))
 
 
-def pack(original: Original) -> list[bytes]:
+def pack(original: Original) -> list[memoryview]:
     """The record in pieces, so that the large ones need no copy."""
     spans, text, structured = original.spans, original.text, original.structured or b""
     if uris := original.uris:
@@ -92,7 +133,16 @@ def pack(original: Original) -> list[bytes]:
     header = _HEADER.pack(
         original.max_reply_bytes, original.text_was_clipped, len(spans), len(text), len(structured)
     )
-    return [header + struct.pack(f"<{3 * len(spans)}Q", *chain.from_iterable(spans)), text, structured, uris]
+    head = header + b"".join(_SPAN.pack(*span) for span in spans)
+    return [memoryview(piece) for piece in (head, text, structured, uris)]
+
+
+def within(pieces: Iterable[_Piece], start: int, end: int) -> Iterator[_Piece]:
+    """The parts of some pieces that make up a range, if the pieces are laid end to end."""
+    for piece in pieces:
+        if part := piece[max(start, 0) : max(end, 0)]:
+            yield part
+        start, end = start - len(piece), end - len(piece)
 
 
 class Record:

@@ -39,22 +39,28 @@ class Folder:
         """As the tally had it when it was last held."""
         self._used = 0
 
-    def create(self, new: RecordInfo, record_size: int, disk_is_full: bool) -> tuple[FileIO, bytes] | None:
-        """Make room for a record, and give its open file and header. None if it may not be kept."""
+    def create(self, new: RecordInfo) -> tuple[FileIO, bytes]:
+        """Make room for a record, and give its open file and header. Raises NoRoom."""
         with self._locked() as tally:
             self._remove_earlier(new.name)
-            if not self._make_room(new, disk_is_full):
-                return None
-            self._used += new.size
-            self.next_sweep = min(self.next_sweep, new.expires)
-            self._save(tally)
+            self._count(tally, new._replace(size=record_file.file_size(new.size)))
             file = self.open(new.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
             try:
-                return file, record_file.begin(file, new, record_size)
+                return file, record_file.begin(file, new)
             except OSError:
                 file.close()
                 self.remove(new.name)
                 raise
+
+    def free_disk_space(self, new: RecordInfo) -> None:
+        """Make room for a record on a disk that is full. Raises NoRoom."""
+        import shutil
+
+        with self._locked():
+            entries, size = self._recount(), record_file.file_size(new.size)
+            free = shutil.disk_usage(self.path).free
+            usable = free if free < size else 0  # or a quota is what is full
+            self._evict(entries, new._replace(size=size), self._used + usable)
 
     def open(self, name: str, flags: int = os.O_RDONLY) -> FileIO:
         fd = os.open(os.path.join(self.path, name), flags | getattr(os, "O_BINARY", 0), 0o600)
@@ -87,14 +93,11 @@ class Folder:
 
     def add_note(self, note: bytes) -> None:
         now = time.time()
+        expires = math.ceil(now + self._ttl_seconds)
         # The line opens with its line end, so that one which was cut short spoils no other.
-        line = b"\n%d %b" % (math.ceil(now + self._ttl_seconds), note)
+        line = b"\n%d %b" % (expires, note)
         with self._locked() as tally:
-            if not self._make_room(RecordInfo("", len(line), b"", now, now), disk_is_full=False):
-                return
-            self._used += len(line)
-            self.next_sweep = min(self.next_sweep, math.ceil(now + self._ttl_seconds))
-            self._save(tally)
+            self._count(tally, RecordInfo("", len(line), b"", now, expires))
             with self.open(_NOTES_NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as file:
                 file.write(line)
                 size = file.tell()
@@ -114,24 +117,21 @@ class Folder:
         while not self.remove(name) and time.monotonic() < deadline:
             time.sleep(_PAUSE_SECONDS)
 
-    def _make_room(self, new: RecordInfo, disk_is_full: bool) -> bool:
+    def _count(self, tally: FileIO, new: RecordInfo) -> None:
+        """Make room for what is about to be written, and add it to the tally."""
         limit = self._max_bytes - _TALLY_BYTES
-        if self._used + new.size <= limit and self.next_sweep > new.stored and not disk_is_full:
-            return True
-        entries = self._recount()
-        if disk_is_full:
-            import shutil
+        if self._used + new.size > limit or self.next_sweep <= new.stored:
+            self._evict(self._recount(), new, limit)
+        self._used += new.size
+        self.next_sweep = min(self.next_sweep, new.expires)
+        self._save(tally)
 
-            free = shutil.disk_usage(self.path).free
-            limit = min(limit, self._used + (free if free < new.size else 0))  # or a quota is what is full
+    def _evict(self, entries: set[RecordInfo], new: RecordInfo, limit: int) -> None:
         while self._used + new.size > limit:
             fixed = self._used - sum(entry.size for entry in entries)
             evicted = choose_evicted(entries, new, limit - fixed)
-            if evicted is None:
-                return False
             self._used -= sum(entry.size for entry in evicted if self.remove(entry.name))
             entries -= set(evicted)
-        return True
 
     def _recount(self) -> set[RecordInfo]:
         """Delete what has expired or is no record, count the rest, and give the records."""
@@ -141,14 +141,13 @@ class Folder:
             try:
                 with self.open(name) as file:
                     entry = record_file.describe(file, name)
-            except record_file.Damaged:
-                self.remove(name)
             except (FileNotFoundError, IsADirectoryError, PermissionError):
-                pass
-            else:
-                if entry.expires > now or not self.remove(name):
-                    entries.add(entry)
-                    used, first_expiry = used + entry.size, min(first_expiry, entry.expires)
+                continue
+            if entry is None:
+                self.remove(name)
+            elif entry.expires > now or not self.remove(name):
+                entries.add(entry)
+                used, first_expiry = used + entry.size, min(first_expiry, entry.expires)
         self._used, self.next_sweep = used, max(first_expiry, now + self._ttl_seconds / SLACK)
         return entries
 

@@ -13,12 +13,12 @@ import hashlib
 import hmac
 import os
 import struct
+import time
 import zlib
-from collections.abc import Iterator
 from io import FileIO
-from itertools import islice
 from typing import TYPE_CHECKING
 
+from mcp_guard.retrieval.stores import within
 from mcp_guard.retrieval.stores.room import RecordInfo
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 VERSION = 1
 CHUNK_BYTES = 1 << 16
+STALLED_SECONDS = 1.0
+"""An incomplete file that has not grown for this long has lost its writer."""
 
 _MAGIC = b"mcpgrd%02d" % VERSION
 _FIELDS = struct.Struct("<8s16sQ8sdd")
@@ -33,15 +35,6 @@ _HEADER_BYTES = _FIELDS.size + 4
 _COMPLETE = b"\1"
 _BODY_START = _HEADER_BYTES + len(_COMPLETE)
 _TAG_BYTES = 16
-_CHUNKS_A_WRITE = 16
-
-
-class Damaged(Exception):
-    """The file is not what was written, or not the record asked for."""
-
-
-class Incomplete(Damaged):
-    """Its writer is still at work, or was killed."""
 
 
 def file_name(key: str) -> str:
@@ -56,86 +49,68 @@ def with_checksum(data: bytes) -> bytes:
     return data + zlib.crc32(data).to_bytes(4)
 
 
-def begin(file: FileIO, entry: RecordInfo, record_size: int) -> bytes:
+def begin(file: FileIO, entry: RecordInfo) -> bytes:
     """Write a new file's header, and give it."""
-    fields = _FIELDS.pack(_MAGIC, os.urandom(16), record_size, entry.owner, entry.stored, entry.expires)
+    fields = _FIELDS.pack(_MAGIC, os.urandom(16), entry.size, entry.owner, entry.stored, entry.expires)
     header = with_checksum(fields)
-    _write_all(file, header + b"\0")
+    write_all(file, header + b"\0")
     return header
 
 
-def finish(file: FileIO, header: bytes, key: str, pieces: list[bytes]) -> None:
+def finish(file: FileIO, header: bytes, key: str, pieces: list[memoryview]) -> None:
     """Write the record after its header, and mark the file complete."""
     cipher = _cipher(key, header)
-    chunks = (
-        cipher.encrypt(number.to_bytes(12), chunk, None) for number, chunk in enumerate(_chunks(pieces))
-    )
-    while batch := b"".join(islice(chunks, _CHUNKS_A_WRITE)):
-        _write_all(file, batch)
+    for number, start in enumerate(range(0, sum(map(len, pieces)), CHUNK_BYTES)):
+        chunk = b"".join(within(pieces, start, start + CHUNK_BYTES))
+        write_all(file, cipher.encrypt(number.to_bytes(12), chunk, None))
     file.seek(_HEADER_BYTES)
-    _write_all(file, _COMPLETE)
+    write_all(file, _COMPLETE)
 
 
-def describe(file: FileIO, name: str) -> RecordInfo:
-    """What a file says of itself. Its size is the one that it has, or will have, on disk."""
-    record_size, owner, stored, expires = _unpack(file.read(_BODY_START))
-    return RecordInfo(name, file_size(record_size), owner, stored, expires)
+def describe(file: FileIO, name: str) -> RecordInfo | None:
+    """What a file says of itself, or None if it is damaged. Its size is the one that it will have on disk."""
+    entry = _unpack(file.read(_HEADER_BYTES))
+    return entry and entry._replace(name=name, size=file_size(entry.size))
 
 
-def read(file: FileIO, key: str, start: int, end: int, now: float) -> bytes:
-    """A range of the record, or nothing once it has expired."""
+def read(file: FileIO, key: str, start: int, end: int) -> bytes:
+    """A range of the record, or nothing if it has expired or is damaged. Waits for a guard that writes it."""
     from cryptography.exceptions import InvalidTag
 
-    head = file.read(_BODY_START)
-    record_size, _, _, expires = _unpack(head)
-    if not head.endswith(_COMPLETE):
-        raise Incomplete
-    if os.fstat(file.fileno()).st_size != file_size(record_size):
-        raise Damaged
-    end = min(end, record_size)
-    if expires <= now or start >= end:
+    while (head := file.read(_BODY_START))[_HEADER_BYTES:] != _COMPLETE:
+        if abs(time.time() - os.fstat(file.fileno()).st_mtime) > STALLED_SECONDS:
+            return b""
+        time.sleep(0.005)
+        file.seek(0)
+    header = head[:_HEADER_BYTES]
+    entry = _unpack(header)
+    if not entry or entry.expires <= time.time() or os.fstat(file.fileno()).st_size != file_size(entry.size):
         return b""
-    cipher, numbers = _cipher(key, head[:-1]), range(start // CHUNK_BYTES, -(-end // CHUNK_BYTES))
-    file.seek(_BODY_START + numbers[0] * (CHUNK_BYTES + _TAG_BYTES))
+    cipher, first = _cipher(key, header), start // CHUNK_BYTES
+    numbers = range(first, -(-min(end, entry.size) // CHUNK_BYTES))
+    file.seek(file_size(first * CHUNK_BYTES))
     try:
         chunks = [cipher.decrypt(n.to_bytes(12), file.read(CHUNK_BYTES + _TAG_BYTES), None) for n in numbers]
     except InvalidTag:
-        raise Damaged from None
-    chunks[-1] = chunks[-1][: end - numbers[-1] * CHUNK_BYTES]
-    chunks[0] = chunks[0][start % CHUNK_BYTES :]
-    return b"".join(chunks)
+        return b""
+    return b"".join(within(map(memoryview, chunks), start % CHUNK_BYTES, end - first * CHUNK_BYTES))
 
 
-def _unpack(head: bytes) -> tuple[int, bytes, float, float]:
-    if len(head) < _BODY_START:
-        raise Incomplete
-    if not head.startswith(_MAGIC) or head[:-1] != with_checksum(head[: _FIELDS.size]):
-        raise Damaged
-    _, _, record_size, owner, stored, expires = _FIELDS.unpack_from(head)
-    return record_size, owner, stored, expires
+def write_all(file: FileIO, data: bytes | memoryview) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
+def _unpack(header: bytes) -> RecordInfo | None:
+    fields = header[: _FIELDS.size]
+    if len(header) < _HEADER_BYTES or not header.startswith(_MAGIC) or header != with_checksum(fields):
+        return None
+    _, _, size, owner, stored, expires = _FIELDS.unpack(fields)
+    return RecordInfo("", size, owner, stored, expires)
 
 
 def _cipher(key: str, header: bytes) -> "AESGCM":
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     return AESGCM(hmac.digest(key.encode(), header, "sha256"))
-
-
-def _chunks(pieces: list[bytes]) -> Iterator[bytes | memoryview]:
-    """The pieces as one run of whole chunks. Only a chunk that spans two of them is copied."""
-    carried = b""
-    for piece in pieces:
-        rest = memoryview(piece)
-        while len(carried) + len(rest) >= CHUNK_BYTES:
-            taken = CHUNK_BYTES - len(carried)
-            yield carried + rest[:taken] if carried else rest[:taken]
-            carried, rest = b"", rest[taken:]
-        carried += rest
-    if carried:
-        yield carried
-
-
-def _write_all(file: FileIO, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[file.write(rest) :]

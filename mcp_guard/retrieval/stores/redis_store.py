@@ -9,17 +9,16 @@ import hashlib
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import cast
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from mcp_guard.clipping.views import Original
 from mcp_guard.errors import ConfigError
-from mcp_guard.retrieval.stores import VERSION, pack
-from mcp_guard.retrieval.stores.room import RecordInfo, Warnings, choose_evicted, owner_of
+from mcp_guard.retrieval.stores import VERSION, Store
+from mcp_guard.retrieval.stores.room import RecordInfo, choose_evicted
 
 TIMEOUT_SECONDS = 1.0
 STAY_AWAY_SECONDS = 5.0
@@ -77,10 +76,13 @@ if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[3]) then redis.call('PEXPIRE', KE
 """
 
 
-class RedisStore:
+class RedisStore(Store):
+    """Every key expires by itself, also those of a session that has ended: finding them takes a scan."""
+
     remote = True
 
     def __init__(self, url: str, max_bytes: int, ttl_seconds: float) -> None:
+        super().__init__(max_bytes, ttl_seconds)
         try:
             self._redis = redis.Redis.from_url(
                 url,
@@ -95,65 +97,52 @@ class RedisStore:
                 "store is not a valid URL: write redis://[USER:PASSWORD@]HOST[:PORT][/DB], "
                 "with any special characters in the password percent-encoded"
             ) from None
-        self._max_bytes = max_bytes
         self._ttl_milliseconds = math.ceil(min(ttl_seconds, _LONGEST_TTL_SECONDS) * 1000)
         self._away_until = 0.0
-        self._warnings = Warnings()
+        self._failure = ""
 
-    def put(self, key: str, original: Original, scope: str = "") -> bool:
-        pieces, now = pack(original), time.time()
-        new = RecordInfo(_record_name(key), sum(map(len, pieces)), owner_of(scope), now, now)
-        with self._attempt() as may_try:
-            if may_try:
-                evicted = self._choose_evicted(new)
-                if evicted is None:
-                    self._warnings.no_room(new.size, self._max_bytes)
-                    return False
-                self._write(new, pieces, evicted)
-                if self._away_until:  # it is back, so the next outage is news
-                    self._away_until, self._warnings = 0.0, Warnings()
-                return True
-        return False
+    def keep(self, new: RecordInfo, pieces: list[memoryview]) -> None:
+        new = new._replace(name=_record_name(new.name))
+        with self._attempt():
+            self._write(new, pieces, self._choose_evicted(new))
+        if self._failure:  # it is back, so the next outage is news
+            self._failure = ""
+            self._warnings.clear()
 
     def fetch(self, key: str, start: int, end: int) -> bytes:
         try:
-            data = self._redis.getrange(_record_name(key), start, end - 1)
+            return cast(bytes, self._redis.getrange(_record_name(key), start, end - 1))
         except _FAILURES as error:
             raise OSError(type(error).__name__) from None
-        assert isinstance(data, bytes)
-        return data
-
-    def forget(self, scope: str) -> None:
-        """Left to the time to live, as finding the keys would take a scan of Redis."""
 
     def add_note(self, note: bytes) -> None:
-        with self._attempt() as may_try:
-            if may_try:
-                self._redis.eval(_ADD_NOTE, 1, _NOTES, note, _MOST_NOTES, self._ttl_milliseconds)
+        with suppress(OSError), self._attempt():
+            self._redis.eval(_ADD_NOTE, 1, _NOTES, note, _MOST_NOTES, self._ttl_milliseconds)
 
     def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
-        with self._attempt() as may_try:
-            if may_try and self._redis.lindex(_NOTES, -1) != version:
+        with suppress(OSError), self._attempt():
+            if self._redis.lindex(_NOTES, -1) != version:
                 notes = cast("list[bytes]", self._redis.lrange(_NOTES, 0, -1))
                 return notes[-1] if notes else None, notes
         return version, []
-
-    def sweep(self) -> None:
-        """Every key expires by itself."""
 
     def close(self) -> None:
         self._redis.close()
 
     @contextmanager
-    def _attempt(self) -> Iterator[bool]:
-        """Give whether Redis is worth trying. A failure is logged, and keeps us away for a while."""
-        try:
-            yield time.monotonic() >= self._away_until
-        except _FAILURES as error:
-            self._away_until = time.monotonic() + STAY_AWAY_SECONDS
-            self._warnings.not_kept(f"Redis failed ({type(error).__name__})")
+    def _attempt(self) -> Iterator[None]:
+        """Log a failure and raise it as OSError. For a while after it, raise it again without trying."""
+        if time.monotonic() >= self._away_until:
+            try:
+                yield
+                return
+            except _FAILURES as error:
+                self._away_until = time.monotonic() + STAY_AWAY_SECONDS
+                self._failure = f"Redis failed ({type(error).__name__})"
+                self._warn_not_kept(self._failure)
+        raise OSError(self._failure) from None
 
-    def _choose_evicted(self, new: RecordInfo) -> list[RecordInfo] | None:
+    def _choose_evicted(self, new: RecordInfo) -> list[RecordInfo]:
         total = cast("bytes | None", self._redis.hget(_SIZES, "total"))
         if int(total or 0) + new.size <= self._max_bytes:
             return []
@@ -173,7 +162,7 @@ class RedisStore:
         live = (entry for entry in entries if entry.expires > now and entry.name != new.name)
         return choose_evicted(live, new._replace(stored=now), self._max_bytes)
 
-    def _write(self, new: RecordInfo, pieces: list[bytes], evicted: list[RecordInfo]) -> None:
+    def _write(self, new: RecordInfo, pieces: list[memoryview], evicted: list[RecordInfo]) -> None:
         name = new.name
         keys = (name, _DEADLINES, _SIZES, _OWNERS)
         values = (new.size, self._max_bytes, self._ttl_milliseconds, new.owner)
@@ -182,7 +171,7 @@ class RedisStore:
             written = 0
             for piece in pieces:
                 for at in range(0, len(piece), _WRITE_BYTES):
-                    transaction.setrange(name, written + at, memoryview(piece)[at : at + _WRITE_BYTES])
+                    transaction.setrange(name, written + at, piece[at : at + _WRITE_BYTES])
                 written += len(piece)
             # Redis goes on with a transaction when its script fails, and no record may stay forever.
             transaction.pexpire(name, self._ttl_milliseconds)

@@ -1,11 +1,11 @@
-"""What every store does about room: who gives way to a new record, when to sweep, and what to log.
+"""What every store does about room: who gives way to a new record, what a full disk means, and when to sweep.
 
 The sessions that have stored something lately each have an equal share of the store. The oldest
 records go first, but a session that is within its share is spared.
 """
 
+import errno
 import hashlib
-import logging
 import os
 import threading
 import time
@@ -14,14 +14,17 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-log = logging.getLogger("mcp_guard")
-
 IDLE_SECONDS = 3600
 """A session that has stored nothing for this long has no share."""
 SLACK = 16
 """Room is made, and expired records are swept, a 16th at a time, as each takes a look at all records."""
 
 _THIS_PROCESS = os.urandom(8)
+_RETRIES_ON_A_FULL_DISK = 3
+
+
+class NoRoom(Exception):
+    """The store's limit forbids a record. The message says why."""
 
 
 class RecordInfo(NamedTuple):
@@ -40,8 +43,8 @@ def owner_of(scope: str) -> bytes:
     return hashlib.sha256(scope.encode()).digest()[:8] if scope else _THIS_PROCESS
 
 
-def choose_evicted(entries: Iterable[RecordInfo], new: RecordInfo, limit: int) -> list[RecordInfo] | None:
-    """The records that must go so that `new` fits within `limit`, or None if it may not be kept."""
+def choose_evicted(entries: Iterable[RecordInfo], new: RecordInfo, limit: int) -> list[RecordInfo]:
+    """The records that must go so that `new` fits within `limit`. Raises NoRoom."""
     oldest_first = sorted(entries, key=lambda entry: entry.stored)
     used: Counter[bytes] = Counter()
     active = set()
@@ -64,13 +67,29 @@ def choose_evicted(entries: Iterable[RecordInfo], new: RecordInfo, limit: int) -
         used[entry.owner] -= entry.size
         excess -= entry.size
     if excess > 0 and new.size > limit / 4:
-        return None
+        cause = "it is larger than" if new.size > limit else "it needs other sessions' shares of"
+        raise NoRoom(f"{cause} store_max_bytes")
     for entry in spared:  # there are so many sessions that a share does not hold an ordinary result
         if excess <= 0:
             break
         evicted.append(entry)
         excess -= entry.size
     return evicted
+
+
+def write_to_disk(write: Callable[[], None], free_space: Callable[[], None]) -> None:
+    """Write, and free space if the disk is full. Raises the disk's error if that cannot be enough."""
+    for _ in range(_RETRIES_ON_A_FULL_DISK):
+        try:
+            return write()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            try:
+                free_space()
+            except NoRoom:
+                raise error from None
+    return write()
 
 
 class SweepTimer:
@@ -104,22 +123,3 @@ class SweepTimer:
     def _fire(self) -> None:
         self.cancel()
         self._sweep()
-
-
-class Warnings:
-    """Logs each warning once, as a store that fails does so on every call."""
-
-    def __init__(self) -> None:
-        self._given: set[str] = set()
-
-    def give(self, warning: str) -> None:
-        if warning not in self._given:
-            self._given.add(warning)
-            log.warning("%s; this warning is given once", warning)
-
-    def not_kept(self, cause: str) -> None:
-        self.give(f"a clipped result cannot be retrieved, as {cause}")
-
-    def no_room(self, size: int, max_bytes: int) -> None:
-        cause = "it is larger than" if size > max_bytes else "it needs other sessions' shares of"
-        self.not_kept(f"{cause} store_max_bytes ({max_bytes})")

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from mcp_guard.clipping.views import Original
-from mcp_guard.retrieval.stores import folder_store, record_file
+from mcp_guard.retrieval.stores import record_file
 from mcp_guard.retrieval.stores.folder import Folder
-from tests.retrieval.stores.records import bytes_in, holds, put, record_files
+from tests.retrieval.stores.records import bytes_in, holds, put, record_files, record_for
 from tests.support.raw_server import log_text
 from tests.support.wire_client import guarded, texts
 
@@ -55,7 +55,7 @@ def test_a_file_of_version_1_still_opens(opened, folder):
 
 
 def test_a_file_with_any_byte_changed_or_missing_is_never_served(opened, folder, monkeypatch):
-    monkeypatch.setattr(folder_store, "STALLED_SECONDS", -1)
+    monkeypatch.setattr(record_file, "STALLED_SECONDS", -1)
     store = opened()
     put(store, "key", 20)
     [path] = record_files(folder)
@@ -78,18 +78,20 @@ def test_chunks_cannot_change_places_nor_files_names(opened, folder):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux promises the space")
-def test_a_large_original_is_written_after_the_answer_and_every_reader_waits_for_it(opened, monkeypatch):
+def test_a_large_original_is_written_after_the_answer_and_only_other_guards_wait_for_it(opened, monkeypatch):
     store, other, may_write, finish = opened(), opened(), threading.Event(), record_file.finish
     put(store, "first", 10)
-    monkeypatch.setattr(folder_store, "STALLED_SECONDS", 60)
+    monkeypatch.setattr(record_file, "STALLED_SECONDS", 60)
     monkeypatch.setattr(record_file, "finish", lambda *args: may_write.wait(20) and finish(*args))
     assert put(store, "large", 600_000)
-    with ThreadPoolExecutor(2) as pool:
-        reads = [pool.submit(holds, reader, "large", 600_000) for reader in (store, other)]
+    assert holds(store, "large", 600_000)
+    assert store.fetch("large", 30, 500_000) == record_for("large", 600_000)[30:500_000]
+    with ThreadPoolExecutor(1) as pool:
+        read = pool.submit(holds, other, "large", 600_000)
         with pytest.raises(TimeoutError):
-            reads[1].result(0.05)
+            read.result(0.05)
         may_write.set()
-        assert all(read.result() for read in reads)
+        assert read.result()
 
 
 def test_guards_share_one_limit_and_do_not_look_at_every_file_on_each_put(opened, folder, monkeypatch):
