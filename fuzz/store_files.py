@@ -50,7 +50,7 @@ def check(data):
     start, end = sorted(choices.ConsumeIntInRange(0, len(RECORD) + 1) for _ in range(2))
     assert reader.fetch("a", start, end) in (RECORD[start:end], b"")
     shown = Shown()
-    shown.learn(*reader.notes_if_changed(None))
+    shown.learn(*reader.notes_since(None))
     judge(WRITE_BACK, shown, "")
     shown.note_page("a", "text", TEXT[1200:], 1200, len(TEXT))
     reader.sweep()

@@ -84,10 +84,9 @@ class Shown:
         self._refused: dict[int, float] = {}
         self._hashes: set[int] = set()
         """Every run, opening and target of every clip, to rule most calls out at once."""
-        self._known_notes: set[int] = set()
         self._lock = threading.Lock()
-        self.version: object = None
-        """Of the store's notes, when they were last learned."""
+        self.place: object = None
+        """Among the store's notes: those before it have been learned."""
 
     def __bool__(self) -> bool:
         return bool(self._clips)
@@ -102,13 +101,12 @@ class Shown:
         live = (clip for clip in list(self._clips.values()) if clip.expires > now)
         return sorted(live, key=lambda clip: (clip.session != session, -clip.shown_at))
 
-    def learn(self, version: object, notes: list[bytes]) -> None:
-        """Take in all the notes that the store now has."""
+    def learn(self, place: object, notes: list[bytes]) -> None:
+        """Take in the store's notes, up to a place."""
         for note in notes:
-            if hash(note) not in self._known_notes:
-                with suppress(ValueError, msgspec.DecodeError):  # torn, or of a later version
-                    self._add(_decode(base64.b64decode(note)))
-        self.version, self._known_notes = version, set(map(hash, notes))
+            with suppress(ValueError, msgspec.DecodeError):  # torn, or of a later version
+                self._add(_decode(base64.b64decode(note)))
+        self.place = place
 
     def note_clip(
         self,
@@ -153,7 +151,9 @@ class Shown:
             if is_part and total != nearest.whole_bytes:
                 whole = size * total // len(data), total
             copies = (_copy(data, size, *whole, [] if start else [data], bool(clip.target)),)
-        return self._note(replace(clip, copies=copies, read={total: ranges}, is_all_read=is_all_read))
+        page = replace(clip, copies=copies, read={total: ranges}, is_all_read=is_all_read)
+        # A store may know its place by the last note, so the same note must not come twice.
+        return None if _combine(clip, page) == clip else self._note(page)
 
     def note_whole(self, target: Target, text: bytes) -> list[bytes]:
         """Note that a target which was clipped before has now been shown whole.

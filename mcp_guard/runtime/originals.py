@@ -88,9 +88,7 @@ class Originals:
         return Retrieval(name_in_notice(self.tool_name, self.limits.entry, client_name(call)), clip_id)
 
     def _learn(self) -> None:
-        version, notes = self.store.notes_if_changed(self.shown.version)
-        if notes:
-            self.shown.learn(version, notes)
+        self.shown.learn(*self.store.notes_since(self.shown.place))
 
     def _share(self, note: bytes | None) -> None:
         if note is not None and self.tool_name is not None:

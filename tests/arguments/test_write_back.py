@@ -244,16 +244,33 @@ def test_with_no_shared_store_the_guard_itself_remembers_and_writes_no_note(clie
 
 def test_a_note_is_short_and_holds_no_text_path_or_id(client):
     client.read(NOTES, path="/secret/plans.md")
-    [note] = client.originals.store.notes_if_changed(None)[1]
+    [note] = client.originals.store.notes_since(None)[1]
     assert len(note) < 1000
     for word in {"secret", "plans", client.id, *re.findall(r"\w{5,}", NOTES)}:
         assert word.encode() not in base64.b64decode(note)
 
 
+def test_a_page_that_is_read_again_adds_no_note(client):
+    client.read(NOTES, path="/a")
+    assert len({next(client.pages(offset=20_000)) for _ in range(3)}) == 1
+    assert len(client.originals.store.notes_since(None)[1]) == 2
+
+
+def test_a_note_of_version_1_still_stops_a_write(client):
+    client.originals.store.add_note(
+        b"maVjbGlwMc+CVMMpqShQ9s7jsMRCy0HazknHfJ5Qy0IF+ihY75PKkpLR8bzNe1yQkZfNAZjNU5rNcvORzti6+tiUzmXUENDO"
+        b"1MQiIc5eciGVzvEE0CfEAJPOFbQ7CM6pQJU7zkyx8C+BzXLzkZIAzQJYwg=="
+    )
+    lines = "".join(f"item {n} has the value {n * n}\n" for n in range(1000))[:600].splitlines()
+    assert client.write_twice(path="/a", content="\n".join(lines[2:])) == EACH_TIME
+    assert client.write_twice(path="/a", content="\n".join(reversed(lines))) == EACH_TIME
+    assert client.write_twice(path="/b", content="\n".join(lines[2:])) == ONCE
+
+
 def test_notes_that_are_torn_or_of_another_version_are_passed_over(clients):
     reader = clients()
     preview = unmarked(reader.read(NOTES, path="/a"))
-    [note] = reader.originals.store.notes_if_changed(None)[1]
+    [note] = reader.originals.store.notes_since(None)[1]
     for bad in (
         note[:99],
         note[:100],

@@ -111,13 +111,23 @@ def test_a_session_within_its_share_is_not_pushed_out_by_another(server, replica
     assert sum(server.record_sizes()) <= 100_000
 
 
+@pytest.mark.parametrize("count", [1, 31, 32, 1100])
+def test_a_replica_gets_the_notes_that_are_new_to_it(replica, count):
+    store, notes = replica().store, [b"%d" % number for number in range(count)]
+    store.add_note(b"known")
+    place, _ = store.notes_since(None)
+    for note in notes:
+        store.add_note(note)
+    assert store.notes_since(place)[1] == notes[-1024:]
+
+
 def test_notes_reach_other_replicas_and_expire(server, replica):
     writer, reader = replica(store_ttl_seconds=500).store, replica().store
-    assert reader.notes_if_changed(None) == (None, [])
+    assert reader.notes_since(None) == (None, [])
     writer.add_note(b"first")
     writer.add_note(b"second")
-    version, notes = reader.notes_if_changed(None)
-    assert (notes, reader.notes_if_changed(version)[1]) == ([b"first", b"second"], [])
+    place, notes = reader.notes_since(None)
+    assert (notes, reader.notes_since(place)[1]) == ([b"first", b"second"], [])
     assert 0 < server.admin.ttl("mcp-guard:v1:notes") <= 500
 
 

@@ -15,7 +15,7 @@ import struct
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mcp_guard.clipping.views import Original, Span
 from mcp_guard.errors import ConfigError
@@ -78,9 +78,9 @@ class Store:
     def add_note(self, note: bytes) -> None:
         """Share one line with the other guards, if the store can. The oldest notes make room."""
 
-    def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
-        """The version of the notes, and all of them unless it is the version given."""
-        return version, []
+    def notes_since(self, place: Any) -> tuple[Any, list[bytes]]:
+        """The place after the last note, and at least the notes since a place. None is the start."""
+        return place, []
 
     def sweep(self) -> None:
         """Free what has expired, where that does not happen by itself."""

@@ -33,7 +33,6 @@ class Folder:
         self.path = path
         self._max_bytes = max_bytes
         self._ttl_seconds = ttl_seconds
-        self._notes_path = os.path.join(path, _NOTES_NAME)
         self._most_notes_bytes = min(_MOST_NOTES_BYTES, max_bytes // 8)
         self.next_sweep = math.inf
         """As the tally had it when it was last held."""
@@ -104,12 +103,16 @@ class Folder:
             if size > self._most_notes_bytes:
                 self._prune_notes()
 
-    def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
-        status = os.stat(self._notes_path)
-        if (current := (status.st_size, status.st_mtime_ns)) == version:
-            return version, []
+    def notes_since(self, start: int = 0, known: bytes = b"") -> tuple[tuple[int, bytes], list[bytes]]:
+        """Where the last line starts and what it holds, and the notes after the line that is known."""
         with self.open(_NOTES_NAME) as file:
-            return current, [line.partition(b" ")[2] for line in file.readall().split(b"\n") if line]
+            file.seek(start)
+            text = file.readall()
+        if not text.startswith(known):  # the file has been pruned
+            return self.notes_since()
+        last = max(0, text.rfind(b"\n"))
+        lines = (line for line in text.split(b"\n") if line and line != known[1:])
+        return (start + last, text[last:]), [line.partition(b" ")[2] for line in lines]
 
     def _remove_earlier(self, name: str) -> None:
         """Delete the record that a new one replaces, waiting a moment for its reader on Windows."""

@@ -13,6 +13,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 from mcp_guard.retrieval.stores import Store, record_file, within
 from mcp_guard.retrieval.stores.folder import Folder
@@ -87,11 +88,10 @@ class FolderStore(Store):
             except (OSError, NoRoom) as error:
                 self._note_failure(error)
 
-    def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
-        try:
-            return self._folder.notes_if_changed(version)
-        except OSError:
-            return None, []
+    def notes_since(self, place: Any) -> tuple[Any, list[bytes]]:
+        with suppress(OSError):
+            return self._folder.notes_since(*place or ())
+        return place, []
 
     def sweep(self) -> None:
         with suppress(OSError):

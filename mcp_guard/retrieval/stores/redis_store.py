@@ -10,7 +10,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import cast
+from typing import Any, cast
 
 import redis
 from redis.backoff import NoBackoff
@@ -119,12 +119,17 @@ class RedisStore(Store):
         with suppress(OSError), self._attempt():
             self._redis.eval(_ADD_NOTE, 1, _NOTES, note, _MOST_NOTES, self._ttl_milliseconds)
 
-    def notes_if_changed(self, version: object) -> tuple[object, list[bytes]]:
+    def notes_since(self, place: Any) -> tuple[Any, list[bytes]]:
+        """A place is the last note that was seen. Most often it is still the last, or near it."""
+        notes: list[bytes] = []
         with suppress(OSError), self._attempt():
-            if self._redis.lindex(_NOTES, -1) != version:
-                notes = cast("list[bytes]", self._redis.lrange(_NOTES, 0, -1))
-                return notes[-1] if notes else None, notes
-        return version, []
+            for count in (1, _MOST_NOTES // 32, _MOST_NOTES):
+                notes = cast("list[bytes]", self._redis.lrange(_NOTES, -count, -1))
+                if place in notes or len(notes) < count:
+                    break
+            if notes:
+                return notes[-1], notes[notes.index(place) + 1 :] if place in notes else notes
+        return place, []
 
     def close(self) -> None:
         self._redis.close()

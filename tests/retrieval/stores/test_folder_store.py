@@ -185,14 +185,28 @@ def test_notes_take_room_from_no_session_that_is_within_its_share(opened):
     assert (holds(store, "quiet", 42_000), holds(store, "busy", 55_000)) == (True, False)
 
 
+def test_only_the_new_notes_are_read_and_one_that_was_half_written_is_read_again(opened, folder):
+    store = opened()
+    for note in (b"first", b"second"):
+        store.add_note(note)
+    whole = (folder / "notes").read_bytes()
+    (folder / "notes").write_bytes(whole[:-3])
+    place, _ = store.notes_since(None)
+    (folder / "notes").write_bytes(whole)
+    place, notes = store.notes_since(place)
+    assert notes == [b"second"]
+    store.add_note(b"third")
+    assert store.notes_since(place)[1] == [b"third"]
+
+
 def test_notes_reach_other_guards_and_the_oldest_make_room(opened, folder):
     writer, reader = opened(max_bytes=80_000), opened()
-    assert reader.notes_if_changed(None)[1] == []
+    assert reader.notes_since(None)[1] == []
     writer.add_note(b"first")
-    version, notes = reader.notes_if_changed(None)
-    assert (notes, reader.notes_if_changed(version)[1]) == ([b"first"], [])
+    place, notes = reader.notes_since(None)
+    assert (notes, reader.notes_since(place)[1]) == ([b"first"], [])
     for number in range(200):
         writer.add_note(b"%0100d" % number)
-    numbers = [int(note) for note in reader.notes_if_changed(version)[1]]
+    numbers = [int(note) for note in reader.notes_since(place)[1]]
     assert numbers == list(range(numbers[0], 200))
     assert 4000 < bytes_in(folder) <= 10_100
