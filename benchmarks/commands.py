@@ -12,7 +12,7 @@ from benchmarks.scratch import Command, Site, stop
 from benchmarks.tables import Table, Wanted, growth, show
 from benchmarks.timing import Sample, compare, milliseconds_since
 from benchmarks.wide import SCALES
-from mcp_guard.guard.record import CallRecord
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.runtime.events import EventFile
 
 

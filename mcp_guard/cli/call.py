@@ -12,7 +12,7 @@ from mcp_guard.cli.terminal import complain, counted, one_line, printable, show
 from mcp_guard.clipping.results import CLIPPED_KEY
 from mcp_guard.config.settings import Config
 from mcp_guard.errors import ConfigError, suggestion
-from mcp_guard.guard.record import CallRecord
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.hub import names
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members

@@ -18,7 +18,7 @@ from mcp_guard.runtime.session import Session
 from mcp_guard.tools.catalog import Tool
 from mcp_guard.tools.schemas import Schema
 from mcp_guard.wire import codec
-from mcp_guard.wire.revisions import STATELESS_REVISIONS
+from mcp_guard.wire.protocol import STATELESS_REVISIONS
 
 T = TypeVar("T")
 

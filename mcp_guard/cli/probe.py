@@ -27,8 +27,8 @@ from mcp_guard.config.settings import Config, Server
 from mcp_guard.config.table import PREFIX, expand
 from mcp_guard.config.targets import Command
 from mcp_guard.errors import ConfigError
-from mcp_guard.guard.record import CallRecord
-from mcp_guard.runtime import loop
+from mcp_guard.guard.actions import CallRecord
+from mcp_guard.runtime import process
 from mcp_guard.runtime.assembly import open_service
 from mcp_guard.runtime.session import RequestFailed, Session, converse
 from mcp_guard.transports.endpoint import Endpoint
@@ -174,7 +174,7 @@ def run_probes(work: Callable[[], Awaitable[None]]) -> bool:
 
     async def until_signalled() -> bool:
         scope = anyio.CancelScope()
-        async with loop.stop_signals(scope.cancel):
+        async with process.stop_signals(scope.cancel):
             with scope:
                 await work()
         if scope.cancel_called:
@@ -182,7 +182,7 @@ def run_probes(work: Callable[[], Awaitable[None]]) -> bool:
         return not scope.cancel_called
 
     logging.getLogger("mcp_guard").addFilter(_hold_as_note)
-    return loop.run(until_signalled)
+    return process.run(until_signalled)
 
 
 def _hold_as_note(record: logging.LogRecord) -> bool:

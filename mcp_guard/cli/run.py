@@ -27,10 +27,9 @@ def main(argv: list[str]) -> int:
         if sys.stdin.isatty() or any(argument.partition("=")[0] == "--listen" for argument in own_arguments):
             raise
         complain(str(error))
-        from mcp_guard.runtime import loop
-        from mcp_guard.runtime.stdio import refuse_on_stdio
+        from mcp_guard.runtime import process
 
-        loop.run(partial(refuse_on_stdio, str(error)))
+        process.run(partial(process.refuse_on_stdio, str(error)))
         return 2
 
 
@@ -47,10 +46,9 @@ def _run(argv: list[str]) -> int:
 def _on_stdio(config: Config) -> int:
     started = _start_early(config)
 
-    from mcp_guard.runtime import loop
-    from mcp_guard.runtime.stdio import serve_stdio
+    from mcp_guard.runtime import process
 
-    return 0 if loop.run(partial(serve_stdio, config, started)) else 1
+    return 0 if process.run(partial(process.serve_stdio, config, started)) else 1
 
 
 def _start_early(config: Config) -> "subprocess.Popen[bytes] | None":
@@ -67,18 +65,11 @@ def _start_early(config: Config) -> "subprocess.Popen[bytes] | None":
 
 
 def _on_http(config: Config, address: str) -> int:
-    from mcp_guard.runtime import loop
-    from mcp_guard.runtime.assembly import open_service
-    from mcp_guard.runtime.listen import listen
+    from mcp_guard.runtime import process
 
     host, port = _address(address)
-
-    async def serve_http() -> None:
-        async with open_service(config) as service:
-            await listen(service, config.settings, host, port)
-
     try:
-        loop.run(serve_http)
+        process.run(partial(process.serve_http, config, host, port))
     except OSError as error:
         complain(f"cannot listen on {address}: {error.strerror or error}")
         return 1

@@ -16,7 +16,7 @@ from mcp_guard.cli.parser import Parser
 from mcp_guard.cli.terminal import counted, show, table
 from mcp_guard.clients.tool_names import RETRIEVAL_PREFIX
 from mcp_guard.errors import ConfigError
-from mcp_guard.guard.record import Outcome
+from mcp_guard.guard.actions import Outcome
 from mcp_guard.runtime.events import FORMAT_VERSION, RECORD_START
 
 BUCKET_LIMITS = tuple(512 * 4**step for step in range(8))

@@ -13,7 +13,7 @@ from mcp_guard.tools.schemas import NOTICE_OVERHEAD_BYTES
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members, Raw
 from mcp_guard.wire.message import Message
-from mcp_guard.wire.revisions import CAPABILITIES_KEY
+from mcp_guard.wire.protocol import CAPABILITIES_KEY
 
 
 @dataclass(slots=True)

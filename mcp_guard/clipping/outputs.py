@@ -25,7 +25,7 @@ from mcp_guard.wire import codec
 from mcp_guard.wire.codec import OBJECT, Raw
 from mcp_guard.wire.mend import flatten, mend
 from mcp_guard.wire.message import Message, build
-from mcp_guard.wire.revisions import IMMEDIATE_RESPONSE_KEY
+from mcp_guard.wire.protocol import IMMEDIATE_RESPONSE_KEY
 
 RESULT_METHODS = frozenset({"tools/call", "tasks/result"})
 OUTPUT_METHODS = RESULT_METHODS | {"tasks/get", "tasks/cancel", "notifications/tasks"}

@@ -1,15 +1,19 @@
 """What the Guard asks its relay to do. A job may be slow, and is answered by `Guard.done`."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from __future__ import annotations
 
-from mcp_guard.clipping.call import Call
-from mcp_guard.guard.record import CallRecord
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.wire.message import Message, Packet
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # `stats` reads records, and need not load the clipper for that
+    from mcp_guard.clipping.call import Call
     from mcp_guard.guard.requests import Request
+
+Outcome = Literal["ok", "error", "refused", "failed", "cancelled"]
+"""`error` is the server's own, `refused` never reached it, and `failed` got no usable answer."""
 
 
 @dataclass(slots=True)
@@ -21,7 +25,7 @@ class ToUpstream:
 class CheckArguments:
     """The job of running `check_arguments`, where the arguments are large."""
 
-    request: "Request"
+    request: Request
     call: Call
     trust_schema: bool
 
@@ -30,7 +34,7 @@ class CheckArguments:
 class CheckWriteBack:
     """The job of asking the store whether a call writes back a partial copy. It gives a Refusal or None."""
 
-    request: "Request"
+    request: Request
     call: Call
 
 
@@ -41,7 +45,7 @@ class Cap:
     message: Message
     method: str
     call: Call
-    request: "Request | None"
+    request: Request | None
     clip_id: str | None
     """The id to store under, where a task gives the same result again and again."""
     was_clipped: bool = False
@@ -52,7 +56,7 @@ class Cap:
 class Retrieve:
     """The job of running the retrieval tool. It gives the tool's result."""
 
-    request: "Request"
+    request: Request
     call: Call
     is_nested: bool
     """Whether the upstream is a guard with the same tool. Then an unknown id gives None, and goes to it."""
@@ -78,6 +82,28 @@ class Log:
     """Names and numbers, never content."""
     repetitive: bool = False
     """Whether a peer can cause this at any rate."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallRecord:
+    """What is known of a finished tool call: names, sizes and times, never content."""
+
+    server: str
+    tool: str
+    outcome: Outcome
+    seconds: float
+    argument_bytes: int
+    result_bytes: int = 0
+    """The larger of the result's two views as the server sent it: the size that the cap is held against."""
+    sent_bytes: int = 0
+    """The same measure of what the client got, notice included."""
+    clipped: bool = False
+    repaired: bool = False
+    shrunk: bool = False
+    retrieval: bool = False
+    """Whether it is a call of the guard's own retrieval tool."""
+    original: str = ""
+    """A digest of the id that the call's result was stored under, or that a retrieval asked for."""
 
 
 Job = CheckArguments | CheckWriteBack | Cap | Retrieve

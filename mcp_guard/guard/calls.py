@@ -25,7 +25,7 @@ from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.tools.catalog import Catalog, Tool
 from mcp_guard.wire.codec import Raw
 from mcp_guard.wire.message import INVALID_PARAMS, Message, error_response
-from mcp_guard.wire.revisions import era_params, own_result
+from mcp_guard.wire.protocol import era_params, own_result
 
 LISTING_SECONDS = 3.0
 LISTING_PAUSE_SECONDS = 30.0

@@ -25,9 +25,9 @@ from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import BatchAnswers, ToClient
 from mcp_guard.rpc.timing import Clock, Deadlines
 from mcp_guard.tools.catalog import Catalog, Tool
-from mcp_guard.wire import ids
+from mcp_guard.wire import protocol
 from mcp_guard.wire.message import Batch, Failure, Message, Received, RequestId
-from mcp_guard.wire.revisions import own_result
+from mcp_guard.wire.protocol import own_result
 
 REMEMBERED_CANCELLATIONS = 1024
 
@@ -67,7 +67,7 @@ class Guard:
     def idle(self) -> bool:
         """Whether nothing is left to wait for. A subscription never ends by itself."""
         methods = {request.message.method for request in self._requests.open.values()}
-        return self._connection.state != "connecting" and methods <= {ids.LISTEN}
+        return self._connection.state != "connecting" and methods <= {protocol.LISTEN}
 
     def from_client(self, received: Received) -> list[Action]:
         if (self._queue or self._calls.held) and self._connection.state != "down":
@@ -124,7 +124,7 @@ class Guard:
             if request.stage in ("capping", "retrieving"):
                 continue
             was_sent = request.stage == "sent" and request.message.id not in unrun
-            if was_sent and request.message.method == ids.LISTEN:
+            if was_sent and request.message.method == protocol.LISTEN:
                 request.stage = "queued"
                 self._queue.append(request)
             elif unrun and not was_sent and not request.retried:
@@ -231,7 +231,7 @@ class Guard:
             return
         if message.method == "notifications/initialized":
             self._connection.initialized = message
-        elif (request := self._requests.open.get(ids.cancelled_id(message))) is not None:
+        elif (request := self._requests.open.get(protocol.cancelled_id(message))) is not None:
             self._requests.report(request, "cancelled")
             self._requests.answer(request, None)
             if request.stage != "sent":

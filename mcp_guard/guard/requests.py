@@ -7,14 +7,13 @@ from mcp_guard.clients.tool_names import fingerprint
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.outputs import Capped
 from mcp_guard.clipping.results import CLIPPED_KEY
-from mcp_guard.guard.actions import Action, Log
-from mcp_guard.guard.record import CallRecord, Outcome
+from mcp_guard.guard.actions import Action, CallRecord, Log, Outcome
 from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import OpenRequest, OpenRequests
 from mcp_guard.rpc.timing import Clock
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import INTERNAL_ERROR, Message, error_response
-from mcp_guard.wire.revisions import CLIENT_INFO_KEY
+from mcp_guard.wire.protocol import CLIENT_INFO_KEY
 from mcp_guard.wire.text import abridge
 
 REMEMBERED_BYTES = 8192

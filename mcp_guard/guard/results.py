@@ -18,7 +18,7 @@ from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.tools.catalog import Catalog
-from mcp_guard.wire import codec, ids
+from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.message import Batch, Failure, Message, RequestId, error_response, notification
 
 REMEMBERED_TASKS = REMEMBERED_CLIPS = 1024
@@ -92,7 +92,7 @@ class ResultGate:
         """Withdraw the requests of an upstream that is gone."""
         self._doubtful.clear()
         while self._asked:
-            self._out.append(ToClient(notification(ids.CANCELLED, {"requestId": self._asked.pop()})))
+            self._out.append(ToClient(notification(protocol.CANCELLED, {"requestId": self._asked.pop()})))
 
     def _answer(self, request: Request, answer: Message, batch: Batch | None) -> None:
         self._connection.has_served = True
@@ -119,11 +119,13 @@ class ResultGate:
             return
         elif method == "notifications/tools/list_changed":
             self._catalog.mark_stale()
-        elif method == ids.CANCELLED:
-            request_id = ids.cancelled_id(message)
+        elif method == protocol.CANCELLED:
+            request_id = protocol.cancelled_id(message)
             if not self.settle_asked(request_id) and (ended := self._subscription(request_id)):
                 self._requests.answer(ended, None)
-        elif method == ids.ACKNOWLEDGED and (listening := self._subscription(ids.subscription_id(message))):
+        elif method == protocol.ACKNOWLEDGED and (
+            listening := self._subscription(protocol.subscription_id(message))
+        ):
             if listening.acknowledged:  # it was replayed after a restart
                 return
             listening.acknowledged = True
@@ -131,7 +133,7 @@ class ResultGate:
 
     def _subscription(self, request_id: RequestId | None) -> Request | None:
         request = self._requests.open.get(request_id)
-        return request if request is not None and request.message.method == ids.LISTEN else None
+        return request if request is not None and request.message.method == protocol.LISTEN else None
 
     def _failure(self, failure: Failure, request: Request | None) -> None:
         """Answer whatever waited for a message that was unreadable or never came."""

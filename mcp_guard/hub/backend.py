@@ -11,7 +11,7 @@ from mcp_guard.hub.requests import RoutedRequest
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.outgoing import OnAnswer, Requester
 from mcp_guard.rpc.timing import Backoff, Clock, Deadlines
-from mcp_guard.wire import codec, ids
+from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.codec import Members, Raw
 from mcp_guard.wire.message import INTERNAL_ERROR, Failure, Message, RequestId, notification
 from mcp_guard.wire.text import abridge_bytes
@@ -96,7 +96,7 @@ class Backend:
     def cancel(self, sent_id: RequestId | None, cancellation: Message | None = None) -> None:
         if sent_id is not None and sent_id in self._sizes:
             del self._sizes[sent_id], self.requester.waiting[sent_id]
-            self.send(ids.with_cancelled_id(cancellation or notification(ids.CANCELLED), sent_id))
+            self.send(protocol.with_cancelled_id(cancellation or notification(protocol.CANCELLED), sent_id))
 
     def take_answer(self, answer: Message) -> None:
         """Hand an answer to what waits for it. One that is late, repeated or for no request is dropped."""

@@ -15,7 +15,7 @@ from mcp_guard.hub.backend import Backend, Backends, reason_of
 from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import INTERNAL_ERROR, INVALID_PARAMS, Message
-from mcp_guard.wire.revisions import HANDSHAKE_REVISIONS
+from mcp_guard.wire.protocol import HANDSHAKE_REVISIONS
 
 _log = logging.getLogger("mcp_guard")
 

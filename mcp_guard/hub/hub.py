@@ -8,17 +8,16 @@ from functools import partial
 from mcp_guard.hub import names
 from mcp_guard.hub.backend import Action, Backend, Backends
 from mcp_guard.hub.handshake import Handshake
+from mcp_guard.hub.ids import STATUS, ServerRequests, Tasks
 from mcp_guard.hub.lists import KINDS, PROMPTS, TOOLS, ListKind, MergedLists
 from mcp_guard.hub.names import Uris
 from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
 from mcp_guard.hub.resources import UPDATED, Place, Resources
-from mcp_guard.hub.server_requests import ServerRequests
-from mcp_guard.hub.tasks import STATUS, Tasks
 from mcp_guard.retrieval import GONE
 from mcp_guard.rpc import errors
 from mcp_guard.rpc.incoming import OpenRequests, ToClient
 from mcp_guard.rpc.timing import Clock
-from mcp_guard.wire import codec, ids
+from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -30,7 +29,7 @@ from mcp_guard.wire.message import (
     Received,
     elements,
 )
-from mcp_guard.wire.revisions import is_stateless
+from mcp_guard.wire.protocol import is_stateless
 
 _log = logging.getLogger("mcp_guard")
 
@@ -117,10 +116,10 @@ class Hub:
             self._server_requests.answer(message)
         elif message.method == "notifications/initialized":
             self._handshake.initialized(message)
-        elif message.method == ids.CANCELLED:
-            if cancelled := self.requests.open.get(ids.cancelled_id(message)):
+        elif message.method == protocol.CANCELLED:
+            if cancelled := self.requests.open.get(protocol.cancelled_id(message)):
                 cancelled.cancel(message)
-        elif message.method == ids.PROGRESS:
+        elif message.method == protocol.PROGRESS:
             self._server_requests.report_progress(message)
         elif message.method == STATUS:
             if asker := self._tasks.asker(message.params):
@@ -135,7 +134,7 @@ class Hub:
             server.take_answer(message)
         elif message.is_request:
             self._server_requests.forward(server, message)
-        elif message.method == ids.CANCELLED:
+        elif message.method == protocol.CANCELLED:
             self._server_requests.cancel(server, message)
         elif not message.method.endswith("/list_changed"):
             shown = self._resources.show_update(server, message) if message.method == UPDATED else message

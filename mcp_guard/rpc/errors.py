@@ -5,7 +5,7 @@ import traceback
 
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import INTERNAL_ERROR, INVALID_PARAMS, Failure, Message, RequestId, error_response
-from mcp_guard.wire.revisions import STATELESS_REVISIONS, VERSION_KEY
+from mcp_guard.wire.protocol import STATELESS_REVISIONS, VERSION_KEY
 from mcp_guard.wire.text import abridge_bytes
 
 STATE_LOST = "Whatever the server held in memory, such as a transaction or a login, is lost."

@@ -10,15 +10,15 @@ from typing import IO
 from mcp_guard.arguments.shown import Shown
 from mcp_guard.config.settings import Config, Server
 from mcp_guard.config.targets import Command
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.guard.guard import Guard
-from mcp_guard.guard.record import CallRecord
 from mcp_guard.retrieval import tool
 from mcp_guard.retrieval.stores import Store, new_id, open_store
 from mcp_guard.runtime.originals import Originals
 from mcp_guard.runtime.relay import Relay
 from mcp_guard.transports.budget import in_flight
-from mcp_guard.transports.child import open_child
 from mcp_guard.transports.endpoint import Endpoint
+from mcp_guard.transports.stdio import open_child
 
 _REUSED_BYTES = 8 << 20
 

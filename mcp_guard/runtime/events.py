@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
 
-from mcp_guard.guard.record import CallRecord
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.wire import codec
 
 FORMAT_VERSION = 1

@@ -16,9 +16,7 @@ from mcp_guard.hub.hub import Hub
 from mcp_guard.retrieval.tool import definition
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.runtime.relay import keep_time
-from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint
-from mcp_guard.transports.memory import Mailbox, MemoryEndpoint
-from mcp_guard.transports.waiting import Wakeup
+from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint, Mailbox, MemoryEndpoint, Wakeup
 
 RunRelay = Callable[[Endpoint], Awaitable[object]]
 

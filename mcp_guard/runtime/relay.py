@@ -18,15 +18,14 @@ from anyio.lowlevel import RunVar
 from mcp_guard.arguments.check import check_arguments
 from mcp_guard.clipping.media import may_need_fitting
 from mcp_guard.guard import actions
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.guard.calls import LARGE_CALL_BYTES
 from mcp_guard.guard.guard import Guard
-from mcp_guard.guard.record import CallRecord
 from mcp_guard.retrieval import GONE
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.runtime.originals import Originals
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, SHUTDOWN, Closed, Connect, Endpoint
-from mcp_guard.transports.waiting import Wakeup
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, SHUTDOWN, Closed, Connect, Endpoint, Wakeup
 from mcp_guard.wire.message import Failure
 
 THREADS_PER_KIND = 8

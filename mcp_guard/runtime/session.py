@@ -10,9 +10,8 @@ import anyio
 
 from mcp_guard import __version__
 from mcp_guard.rpc.outgoing import Pager, Requester
-from mcp_guard.transports.endpoint import Closed, Endpoint
-from mcp_guard.transports.memory import pair
-from mcp_guard.wire import codec, message, revisions
+from mcp_guard.transports.endpoint import Closed, Endpoint, pair
+from mcp_guard.wire import codec, message, protocol
 from mcp_guard.wire.codec import Members
 from mcp_guard.wire.message import INTERNAL_ERROR, METHOD_NOT_FOUND, Message
 
@@ -20,9 +19,9 @@ T = TypeVar("T")
 
 _CLIENT_INFO = {"name": "mcp-guard", "version": __version__}
 _STATELESS_META = {
-    revisions.VERSION_KEY: revisions.STATELESS_REVISIONS[-1],
-    revisions.CAPABILITIES_KEY: {},
-    revisions.CLIENT_INFO_KEY: _CLIENT_INFO,
+    protocol.VERSION_KEY: protocol.STATELESS_REVISIONS[-1],
+    protocol.CAPABILITIES_KEY: {},
+    protocol.CLIENT_INFO_KEY: _CLIENT_INFO,
 }
 _SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 
@@ -86,7 +85,7 @@ class Session:
         return result
 
     async def _initialize(self) -> None:
-        newest = revisions.HANDSHAKE_REVISIONS[-1]
+        newest = protocol.HANDSHAKE_REVISIONS[-1]
         params = {"protocolVersion": newest, "capabilities": {}, "clientInfo": _CLIENT_INFO}
         result = await self._request("initialize", params)
         self._endpoint.send(message.notification("notifications/initialized"))
@@ -97,7 +96,7 @@ class Session:
     async def _discover(self) -> None:
         self._era_params = {"_meta": _STATELESS_META}
         result = await self._request("server/discover", {})
-        self.revision = revisions.STATELESS_REVISIONS[-1]
+        self.revision = protocol.STATELESS_REVISIONS[-1]
         self.server_info = codec.get_members(codec.get_members(result, "_meta"), _SERVER_INFO_KEY)
         self._capabilities = codec.get_members(result, "capabilities")
 

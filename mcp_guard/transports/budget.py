@@ -24,7 +24,7 @@ import anyio
 import anyio.to_thread
 from anyio.lowlevel import RunVar
 
-from mcp_guard.transports.waiting import Wakeup
+from mcp_guard.transports.endpoint import Wakeup
 from mcp_guard.wire.framing import FrameBuffer
 from mcp_guard.wire.message import Packet
 

@@ -1,13 +1,19 @@
-"""What every transport has in common, on either side of the guard: its interface, and its time to end."""
+"""What every transport has in common, on either side of the guard.
 
+That is its interface, the queue of what it has received, and its time to end.
+"""
+
+import asyncio
+from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from mcp_guard.wire.message import Packet, Received, RequestId
+from mcp_guard.wire.message import Failure, Packet, Received, RequestId
 
 HIGH_WATER_BYTES = 16 << 20
 """`drain` waits while more than this is queued for a peer."""
+_PACKET_OVERHEAD_BYTES = 512
 
 
 class Closed(Exception):
@@ -67,3 +73,97 @@ class ShutdownBudget:
 
 SHUTDOWN = ShutdownBudget()
 """Read a share when the wait begins, so that a test can shorten them all through `seconds`."""
+
+
+class Wakeup:
+    """A signal that comes again and again.
+
+    It stands on a bare asyncio future because it is on the path of every message, where an event with
+    checkpoints would cost more than the guard's own work.
+    """
+
+    def __init__(self) -> None:
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def wait(self) -> "asyncio.Future[None]":
+        """Done at the next `fire`. Await it in a loop that checks the condition."""
+        waiter = asyncio.get_running_loop().create_future()
+        if self._waiters:
+            self._waiters = [other for other in self._waiters if not other.done()]
+        self._waiters.append(waiter)
+        return waiter
+
+    def fire(self) -> None:
+        while self._waiters:
+            waiter = self._waiters.pop(0)
+            if not waiter.done():
+                waiter.set_result(None)
+
+
+class Mailbox:
+    """A queue of packets that knows its size, and ends with a reason."""
+
+    def __init__(self) -> None:
+        self._packets: deque[Received] = deque()
+        self._bytes = 0
+        self._changed = Wakeup()
+        self.closed: Closed | None = None
+
+    @property
+    def full(self) -> bool:
+        return self._bytes > HIGH_WATER_BYTES
+
+    def put(self, packet: Received) -> None:
+        if self.closed is None:
+            self._packets.append(packet)
+            self._bytes += _weight(packet)
+            self._changed.fire()
+
+    def close(self, closed: Closed) -> None:
+        """What is already queued can still be taken."""
+        self.closed = self.closed or closed
+        self._changed.fire()
+
+    async def take(self) -> Received:
+        while not self._packets:
+            if self.closed is not None:
+                raise self.closed
+            await self._changed.wait()
+        was_full = self.full
+        packet = self._packets.popleft()
+        self._bytes -= _weight(packet)
+        if was_full:
+            self._changed.fire()
+        return packet
+
+    async def wait_for_room(self) -> None:
+        while self.full and self.closed is None:
+            await self._changed.wait()
+
+
+class MemoryEndpoint:
+    def __init__(self, inbox: Mailbox, outbox: Mailbox) -> None:
+        self._inbox = inbox
+        self._outbox = outbox
+
+    async def receive(self) -> Received:
+        return await self._inbox.take()
+
+    def send(self, packet: Packet) -> None:
+        self._outbox.put(packet)
+
+    async def drain(self) -> None:
+        await self._outbox.wait_for_room()
+
+    def close(self, reason: str = "the connection was closed") -> None:
+        """Stop sending, as by closing a pipe. Answers can still be received."""
+        self._outbox.close(Closed(reason))
+
+
+def pair() -> tuple[MemoryEndpoint, MemoryEndpoint]:
+    there, back = Mailbox(), Mailbox()
+    return MemoryEndpoint(back, there), MemoryEndpoint(there, back)
+
+
+def _weight(packet: Received) -> int:
+    return _PACKET_OVERHEAD_BYTES + (0 if isinstance(packet, Failure) else len(packet.raw))

@@ -19,9 +19,7 @@ import anyio
 
 from mcp_guard.system import descriptors
 from mcp_guard.transports import budget
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
-from mcp_guard.transports.memory import Mailbox
-from mcp_guard.transports.waiting import Wakeup
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Mailbox, Wakeup
 from mcp_guard.wire.framing import LineReader, one_line
 from mcp_guard.wire.message import Packet, Received
 from mcp_guard.wire.parse import NO_MEMORY

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from mcp_guard.guard.record import CallRecord
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.runtime.events import EventFile
 from tests.cli.command import in_process, write_config
 from tests.support.wire_client import GUARD, RAW_SERVER, WireClient, guarded, text_bytes

@@ -8,8 +8,8 @@ from mcp_guard.clipping.outputs import Measured
 from mcp_guard.config.settings import Server, Settings
 from mcp_guard.config.targets import Command
 from mcp_guard.guard import actions
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.guard.guard import Guard
-from mcp_guard.guard.record import CallRecord
 from tests.hub.rig import RETRIEVAL, packet
 from tests.support.raw_server import TOOLS
 

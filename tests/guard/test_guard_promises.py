@@ -23,8 +23,8 @@ from mcp_guard.clipping.outputs import Measured
 from mcp_guard.config.settings import Server, Settings
 from mcp_guard.config.targets import Command
 from mcp_guard.guard import actions, calls
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.guard.guard import Guard
-from mcp_guard.guard.record import CallRecord
 from mcp_guard.wire.parse import parse
 from tests.support.raw_server import TOOLS
 from tests.support.wire_client import text_bytes, texts

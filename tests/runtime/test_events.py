@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mcp_guard.guard.record import CallRecord
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.runtime.events import EventFile
 
 RECORD = CallRecord("files", "read", "ok", 0.0123456789, 20, 3_000_000, 131_000, clipped=True)
 WRITER = """
 import sys
-from mcp_guard.guard.record import CallRecord
+from mcp_guard.guard.actions import CallRecord
 from mcp_guard.runtime.events import EventFile
 events = EventFile(sys.argv[1])
 def append(number):

@@ -14,7 +14,7 @@ from mcp_guard.rpc.outgoing import Requester
 from mcp_guard.runtime import relay
 from mcp_guard.runtime.assembly import open_service
 from mcp_guard.runtime.originals import Originals
-from mcp_guard.transports.memory import pair
+from mcp_guard.transports.endpoint import pair
 from mcp_guard.wire.message import Message
 from tests.support.wire_client import RAW_SERVER, texts
 

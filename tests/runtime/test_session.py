@@ -5,7 +5,7 @@ import pytest
 from mcp_guard.runtime.session import RequestFailed, Session, converse
 from mcp_guard.transports.endpoint import Closed
 from mcp_guard.wire import codec, message
-from mcp_guard.wire.revisions import is_stateless
+from mcp_guard.wire.protocol import is_stateless
 
 pytestmark = pytest.mark.anyio
 

@@ -13,9 +13,8 @@ import pytest
 from mcp_guard.config.targets import Command
 from mcp_guard.system.descriptors import has_hung_up
 from mcp_guard.system.processes import spawn
-from mcp_guard.transports import budget, child
-from mcp_guard.transports.endpoint import Closed
-from mcp_guard.transports.memory import Mailbox
+from mcp_guard.transports import budget, stdio
+from mcp_guard.transports.endpoint import Closed, Mailbox
 from mcp_guard.transports.pipe import PolledPipe, ThreadedPipe
 from mcp_guard.wire.parse import parse
 
@@ -172,11 +171,11 @@ async def test_a_large_line_is_parsed_even_if_no_thread_can_start(peer, monkeypa
 
 
 async def test_a_server_for_which_no_thread_can_start_is_ended_and_reported(monkeypatch):
-    monkeypatch.setattr(child, "when_done", Mock(side_effect=RuntimeError))
+    monkeypatch.setattr(stdio, "when_done", Mock(side_effect=RuntimeError))
     command = Command((sys.executable, "-Sc", "input()"), dict(os.environ))
     process = spawn(command, None)
     with pytest.raises(Closed, match="no thread"):
-        async with child.open_child(command, 1000, started=process):
+        async with stdio.open_child(command, 1000, started=process):
             pass
     assert process.returncode is not None
 

@@ -16,7 +16,7 @@ from mcp_guard.rpc.outgoing import Pager, Requester
 from mcp_guard.transports.http import preload
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import Message
-from mcp_guard.wire.revisions import era_params
+from mcp_guard.wire.protocol import era_params
 
 HEADER_MISMATCH = -32020
 

@@ -19,7 +19,7 @@ from mcp_guard.transports.http.client.sse import SseTransport
 from mcp_guard.transports.http.client.streamable import StreamableTransport
 from mcp_guard.transports.http.client.transfers import OpenTransfers, Transfer
 from mcp_guard.transports.http.mcp_headers import ToolSchemas
-from mcp_guard.wire import ids
+from mcp_guard.wire import protocol
 from mcp_guard.wire.message import Message, Packet, Received
 
 EXPIRY_SECONDS = 30
@@ -69,7 +69,9 @@ class RemoteEndpoint:
 
     def send(self, packet: Packet) -> None:
         transfer = self._transfers.open(packet)
-        cancelled = self._transfers.settle(ids.cancelled_id(packet)) if isinstance(packet, Message) else None
+        cancelled = (
+            self._transfers.settle(protocol.cancelled_id(packet)) if isinstance(packet, Message) else None
+        )
         if self._over:
             self._transfers.hand_back(transfer)
         elif cancelled is not None or (isinstance(packet, Message) and packet.is_response):

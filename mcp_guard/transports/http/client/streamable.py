@@ -24,10 +24,10 @@ from mcp_guard.transports.http.mcp_headers import (
     routing_headers,
     without_invalid_tools,
 )
-from mcp_guard.wire import codec, ids
+from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.framing import FrameBuffer
 from mcp_guard.wire.message import Failure, Message, Received
-from mcp_guard.wire.revisions import VERSION_KEY, is_stateless
+from mcp_guard.wire.protocol import VERSION_KEY, is_stateless
 
 _POST = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
 _FIRST_DELAY_SECONDS = 0.25
@@ -67,7 +67,7 @@ class StreamableTransport:
         if self._stateless_revision is None or not isinstance(packet, Message):
             session = {} if transfer.method == "initialize" else self._session
             await self._complete(transfer, _POST | session)
-        elif transfer.method != ids.CANCELLED:  # closing the request's stream has said that
+        elif transfer.method != protocol.CANCELLED:  # closing the request's stream has said that
             await self._carry_stateless(transfer, packet, self._stateless_revision)
 
     async def end_session(self) -> None:
@@ -182,9 +182,9 @@ class StreamableTransport:
                 revision = codec.get(received.result, "protocolVersion")
                 if isinstance(revision, str):
                     self._session["mcp-protocol-version"] = revision
-        elif transfer and isinstance(received, Message) and transfer.method == ids.LISTEN:
-            transfer.subscribed |= received.method == ids.ACKNOWLEDGED
-            if ids.cancelled_id(received) == transfer.id:
+        elif transfer and isinstance(received, Message) and transfer.method == protocol.LISTEN:
+            transfer.subscribed |= received.method == protocol.ACKNOWLEDGED
+            if protocol.cancelled_id(received) == transfer.id:
                 self._transfers.settle(transfer.id)
         self._transfers.deliver(received, transfer)
 

@@ -4,10 +4,8 @@ import logging
 
 import anyio
 
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Mailbox, Wakeup
 from mcp_guard.transports.http.client.errors import TransferError
-from mcp_guard.transports.memory import Mailbox
-from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.message import Failure, Message, Packet, Received, RequestId, elements
 
 log = logging.getLogger("mcp_guard")

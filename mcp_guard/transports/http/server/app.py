@@ -25,7 +25,7 @@ from mcp_guard.transports.http.server.sessions import (
     requests_in,
 )
 from mcp_guard.wire.message import Failure, Message, Received, RequestId
-from mcp_guard.wire.revisions import HANDSHAKE_REVISIONS, is_stateless
+from mcp_guard.wire.protocol import HANDSHAKE_REVISIONS, is_stateless
 
 log = logging.getLogger("mcp_guard")
 

@@ -12,8 +12,8 @@ from collections import deque
 import anyio
 
 from mcp_guard.transports.budget import ending
+from mcp_guard.transports.endpoint import Wakeup
 from mcp_guard.transports.http.server.exchange import JSON_TYPE, HttpExchange, content_length
-from mcp_guard.transports.waiting import Wakeup
 from mcp_guard.wire.framing import one_line
 from mcp_guard.wire.message import Packet
 

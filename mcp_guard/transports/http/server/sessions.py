@@ -14,11 +14,10 @@ from itertools import chain
 
 import anyio
 
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Mailbox
 from mcp_guard.transports.http.server.exchange import HttpExchange, HttpRefusal
 from mcp_guard.transports.http.server.response_stream import Backlog, ResponseStream, event
-from mcp_guard.transports.memory import Mailbox
-from mcp_guard.wire import ids
+from mcp_guard.wire import protocol
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
     Failure,
@@ -109,7 +108,7 @@ class HttpSession(ABC):
         """Pass on what the client sent. What it cancels will get no answer."""
         self.inbox.put(received)
         for part in elements(received):
-            if isinstance(part, Message) and (cancelled := ids.cancelled_id(part)) is not None:
+            if isinstance(part, Message) and (cancelled := protocol.cancelled_id(part)) is not None:
                 self._cancel(cancelled)
 
     def _cancel(self, request_id: RequestId) -> None:
@@ -196,7 +195,7 @@ class StreamableSession(HttpSession):
         stream = ResponseStream(exchange, self._backlog)
         self._running.update(dict.fromkeys(request_ids, stream))
         self._unanswered[stream] = len(set(request_ids))
-        token = ids.progress_token(received) if isinstance(received, Message) else None
+        token = protocol.progress_token(received) if isinstance(received, Message) else None
         if token is not None:
             self._by_progress_token[token] = stream
         self._release_held(stream)
@@ -232,7 +231,7 @@ class StreamableSession(HttpSession):
     def _streams_for(self, message: Message) -> Iterator[ResponseStream]:
         if message.origin in self._running:
             yield self._running[message.origin]
-        if not message.is_request and (token := ids.progress_token(message)) in self._by_progress_token:
+        if not message.is_request and (token := protocol.progress_token(message)) in self._by_progress_token:
             yield self._by_progress_token[token]
         # A server on stdio does not say which call it speaks of. On a call's own response, what it
         # says during the call arrives before the answer, as it would have without us.

@@ -12,13 +12,12 @@ from dataclasses import dataclass
 
 from mcp.shared import inbound
 
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Mailbox
 from mcp_guard.transports.http.mcp_headers import HEADER_MISMATCH, ToolSchemas
 from mcp_guard.transports.http.server.exchange import HttpExchange, HttpRefusal, unavailable
 from mcp_guard.transports.http.server.response_stream import Backlog, ResponseStream
 from mcp_guard.transports.http.server.sessions import cut_short
-from mcp_guard.transports.memory import Mailbox
-from mcp_guard.wire import codec, ids
+from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -34,7 +33,7 @@ from mcp_guard.wire.message import (
     notification,
     response,
 )
-from mcp_guard.wire.revisions import CAPABILITIES_KEY, STATELESS_REVISIONS, SUBSCRIPTION_KEY, VERSION_KEY
+from mcp_guard.wire.protocol import CAPABILITIES_KEY, STATELESS_REVISIONS, SUBSCRIPTION_KEY, VERSION_KEY
 
 _LISTING_SECONDS = 2
 _LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
@@ -48,7 +47,7 @@ _STATUS_BY_CODE = {
     if code not in (PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS)
 }
 # These would act on another client's request, or on the connection that all of them share.
-_NOT_FORWARDED = (ids.CANCELLED, ids.PROGRESS, "notifications/initialized")
+_NOT_FORWARDED = (protocol.CANCELLED, protocol.PROGRESS, "notifications/initialized")
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,14 +124,14 @@ class SharedEndpoint:
         if self.inbox.closed is not None:
             raise unavailable(f"{self.inbox.closed.reason}, and did not run this request", request.id)
         number = next(self._numbers)
-        token = ids.progress_token(request)
+        token = protocol.progress_token(request)
         stream = ResponseStream(exchange, self._backlog)
         self._calls[number] = _ClientRequest(
             request.id, request.method, token, _LOG_LEVEL_KEY in request.meta, stream
         )
-        self._subscriptions += request.method == ids.LISTEN
-        request = ids.with_id(request, number)
-        self.inbox.put(request if token is None else ids.with_progress_token(request, number))
+        self._subscriptions += request.method == protocol.LISTEN
+        request = protocol.with_id(request, number)
+        self.inbox.put(request if token is None else protocol.with_progress_token(request, number))
         try:
             await stream.deliver()
         finally:
@@ -144,17 +143,19 @@ class SharedEndpoint:
         self.inbox.close(Closed(reason))
         for number, call in list(self._calls.items()):
             ended = {"resultType": "complete", "_meta": {SUBSCRIPTION_KEY: number}}
-            self._answer(response(number, ended) if call.method == ids.LISTEN else cut_short(number, reason))
+            self._answer(
+                response(number, ended) if call.method == protocol.LISTEN else cut_short(number, reason)
+            )
 
     def _forget(self, number: RequestId) -> _ClientRequest:
         call = self._calls.pop(number)
-        self._subscriptions -= call.method == ids.LISTEN
+        self._subscriptions -= call.method == protocol.LISTEN
         return call
 
     def _cancel(self, number: RequestId) -> None:
         if self._forget(number).wants_logs:
             self._late_logs_until = time.monotonic() + _LATE_LOG_SECONDS
-        self.inbox.put(notification(ids.CANCELLED, {"requestId": number}))
+        self.inbox.put(notification(protocol.CANCELLED, {"requestId": number}))
 
     def _answer(self, answer: Message) -> None:
         if answer.id not in self._calls:
@@ -163,42 +164,42 @@ class SharedEndpoint:
         call = self._forget(answer.id)
         if call.method == "tools/list":
             self._schemas.remember(answer)
-        elif call.method == ids.LISTEN and ids.subscription_id(answer) is not None:
-            answer = ids.with_subscription_id(answer, call.id)
+        elif call.method == protocol.LISTEN and protocol.subscription_id(answer) is not None:
+            answer = protocol.with_subscription_id(answer, call.id)
         code = codec.get(answer.error, "code")
         status = _STATUS_BY_CODE.get(code, 200) if isinstance(code, int) else 200
-        call.stream.answer(ids.with_id(answer, call.id), status)
+        call.stream.answer(protocol.with_id(answer, call.id), status)
 
     def _notify(self, message: Message) -> None:
-        if (number := ids.subscription_id(message)) in self._calls:
+        if (number := protocol.subscription_id(message)) in self._calls:
             self._publish(number, message)
         elif number is not None:
             return
-        elif message.method == ids.CANCELLED:
+        elif message.method == protocol.CANCELLED:
             self._end_subscription(message)
-        elif message.method == ids.PROGRESS:
-            call = self._calls.get(ids.progress_token(message) or 0)
+        elif message.method == protocol.PROGRESS:
+            call = self._calls.get(protocol.progress_token(message) or 0)
             if call is not None and call.progress_token is not None:
-                _offer(call, ids.with_progress_token(message, call.progress_token))
+                _offer(call, protocol.with_progress_token(message, call.progress_token))
         elif (call := self._subject_of(message)) is not None:
             _offer(call, message)
 
     def _publish(self, number: RequestId, message: Message) -> None:
         call = self._calls[number]
-        if message.method == ids.CANCELLED:
-            self._end_subscription(ids.with_subscription_id(message, call.id))
+        if message.method == protocol.CANCELLED:
+            self._end_subscription(protocol.with_subscription_id(message, call.id))
         elif call.stream.size <= HIGH_WATER_BYTES:
-            call.stream.put(ids.with_subscription_id(message, call.id))
+            call.stream.put(protocol.with_subscription_id(message, call.id))
         else:  # a gap would go unnoticed, while an error makes the client listen anew
             self._cancel(number)
             text = "mcp-guard: the subscription was ended because the client reads too slowly"
             call.stream.answer(error_response(call.id, INTERNAL_ERROR, text))
 
     def _end_subscription(self, cancellation: Message) -> None:
-        number = ids.cancelled_id(cancellation)
-        if number in self._calls and self._calls[number].method == ids.LISTEN:
+        number = protocol.cancelled_id(cancellation)
+        if number in self._calls and self._calls[number].method == protocol.LISTEN:
             call = self._forget(number)
-            call.stream.put(ids.with_cancelled_id(cancellation, call.id))
+            call.stream.put(protocol.with_cancelled_id(cancellation, call.id))
             call.stream.finish()
 
     def _subject_of(self, message: Message) -> _ClientRequest | None:
@@ -208,7 +209,7 @@ class SharedEndpoint:
         alone = len(self._calls) - self._subscriptions == 1 and time.monotonic() >= self._late_logs_until
         if not alone or message.method != "notifications/message":
             return None
-        call = next(call for call in reversed(self._calls.values()) if call.method != ids.LISTEN)
+        call = next(call for call in reversed(self._calls.values()) if call.method != protocol.LISTEN)
         return call if call.wants_logs else None
 
 
@@ -230,7 +231,7 @@ def checked(exchange: HttpExchange, received: Received) -> Message:
     if received.method == "initialize":  # it would put the shared upstream into the other era
         text = "this protocol revision has no initialize"
         raise HttpRefusal(404, text, code=METHOD_NOT_FOUND, request_id=received.id)
-    if received.method == ids.LISTEN and not exchange.accepts_events:
+    if received.method == protocol.LISTEN and not exchange.accepts_events:
         raise HttpRefusal(406, "a subscription needs Accept: text/event-stream", request_id=received.id)
     return received
 

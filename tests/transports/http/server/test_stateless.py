@@ -4,7 +4,7 @@ import httpx2
 import pytest
 
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
-from mcp_guard.wire.revisions import CAPABILITIES_KEY, SUBSCRIPTION_KEY, VERSION_KEY
+from mcp_guard.wire.protocol import CAPABILITIES_KEY, SUBSCRIPTION_KEY, VERSION_KEY
 from tests.support.http_client import all_messages, messages, notification, request, stateless
 
 pytestmark = pytest.mark.anyio

@@ -1,4 +1,4 @@
-from mcp_guard.hub.server_requests import MAX_OPEN
+from mcp_guard.hub.ids import MAX_OPEN
 from tests.hub.rig import Server, connected
 
 RELATED = "io.modelcontextprotocol/related-task"
