@@ -10,11 +10,10 @@ import atheris
 from splices import spliced
 
 with atheris.instrument_imports(include=["mcp_guard"]):
-    from mcp_guard.cli import unwrap
-    from mcp_guard.clients.editing.diff import diff_lines
-    from mcp_guard.clients.editing.outcome import make_plan
-    from mcp_guard.clients.editing.wrapper import Wrapper
-    from mcp_guard.clients.file import parse
+    from mcp_guard.clients.document import read_document
+    from mcp_guard.clients.entries import read_client_file
+    from mcp_guard.clients.secrets import masked_diff
+    from mcp_guard.clients.wrapping import plan_unwrap, plan_wrap
     from mcp_guard.errors import ConfigError
 
 EXAMPLES = Path(__file__).parent.parent / "configs/clients"
@@ -42,13 +41,17 @@ LAYOUTS = [
 ]
 
 
+def parse(path, text):
+    return read_client_file(path, document=read_document(path, text))
+
+
 def wrapping(path, text):
     file = parse(path, text)
-    return make_plan(file, Wrapper(file.entries(), ["/bin/mcp-guard"], file.client.name, remote=True).decide)
+    return plan_wrap(file, ["/bin/mcp-guard"], file.client.name, remote=True)
 
 
 def unwrapping(path, text):
-    return make_plan(parse(path, text), unwrap.decide)
+    return plan_unwrap(parse(path, text))
 
 
 SEEDS = LAYOUTS + [
@@ -63,13 +66,15 @@ def check(path, text):
         wrapped = wrapping(path, text)
     except ConfigError:
         return
-    list(diff_lines(wrapped))
+    for old, new in wrapped.changes:
+        masked_diff(old, new, wrapped.edited)
     assert not wrapping(path, wrapped.edited.text).changes
     back = unwrapping(path, wrapped.edited.text)
     exact = True
-    for before, after in zip(wrapped.changes, back.changes, strict=True):
-        entry = before.entry
-        expected = entry.with_argv(entry.argv) if entry.argv else entry.table  # may gain an empty `args`
+    for (entry, _), (_, after) in zip(wrapped.changes, back.changes, strict=True):
+        expected = (
+            entry.with_argv(entry.argv).table if entry.argv else entry.table
+        )  # may gain an empty `args`
         assert after.table == expected
         exact = exact and entry.argv and expected == entry.table
     assert not exact or back.edited.text == text

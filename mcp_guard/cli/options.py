@@ -6,10 +6,9 @@ from typing import NoReturn
 
 from mcp_guard.cli.parser import Parser, flag_of, given
 from mcp_guard.config.load import load
-from mcp_guard.config.remotes import checked_header, checked_url, last_of_each, with_options
 from mcp_guard.config.settings import FLAG_KEYS, Config
-from mcp_guard.config.table import Table, expand, variable_name
-from mcp_guard.config.targets import Remote
+from mcp_guard.config.sources import Table, expand, variable_name
+from mcp_guard.config.targets import Remote, checked_header, checked_url, last_of_each, with_options
 from mcp_guard.errors import ConfigError
 
 _OAUTH_FLAGS = {

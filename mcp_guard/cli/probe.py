@@ -17,14 +17,14 @@ from typing import IO, Any, Generic, TypeVar
 
 import anyio
 
-from mcp_guard.cli.options import GuardParser, has_upstream
+from mcp_guard.cli.options import GuardParser, has_upstream, split_command
 from mcp_guard.cli.terminal import complain
-from mcp_guard.clients.entry import CannotRewrite, Entry, translate_variables
-from mcp_guard.clients.guard_line import read_guard_line
-from mcp_guard.clients.rules import servers_of
-from mcp_guard.clients.table import client_named
+from mcp_guard.clients.entries import CannotRewrite, Entry
+from mcp_guard.clients.guard_line import read_options
+from mcp_guard.clients.registry import client_named
+from mcp_guard.clients.servers import entries_of, guard_table
 from mcp_guard.config.settings import Config, Server
-from mcp_guard.config.table import PREFIX, expand
+from mcp_guard.config.sources import PREFIX, expand
 from mcp_guard.config.targets import Command
 from mcp_guard.errors import ConfigError
 from mcp_guard.guard.actions import CallRecord
@@ -54,39 +54,27 @@ def read_guards(parser: GuardParser, argv: list[str]) -> tuple[argparse.Namespac
     options = parser.read(argv)
     if options.client is None or has_upstream(options):
         return options, [GuardConfig(parser.config(options))]
-    found = servers_of(client_named(options.client))
-    return options, [_guard_of(parser, argv, path, entry) for path, entry in found]
+    return options, [_guard_of(parser, argv, entry) for entry in entries_of(client_named(options.client))]
 
 
-def _guard_of(parser: GuardParser, flags: list[str], path: Path, entry: Entry) -> GuardConfig:
+def _guard_of(parser: GuardParser, argv: list[str], entry: Entry) -> GuardConfig:
     try:
-        return GuardConfig(_config(parser, flags, path, entry), entry.name, path)
+        return GuardConfig(_config(parser, argv, entry), entry.name, entry.file.path)
     except (CannotRewrite, ConfigError) as problem:
-        return GuardConfig(None, entry.name, path, str(problem), isinstance(problem, ConfigError))
+        return GuardConfig(None, entry.name, entry.file.path, str(problem), isinstance(problem, ConfigError))
 
 
-def _config(parser: GuardParser, flags: list[str], path: Path, entry: Entry) -> Config:
-    def expanded(value: object) -> str:
-        return expand(translate_variables(value, entry.client.variables, path), "it")
-
-    line = read_guard_line(entry.argv or [])
-    if line is None:
-        raise CannotRewrite("it is not guarded")
-    if not line.separable:
-        raise CannotRewrite(f"its guard runs inside `{line.launcher[0]}`")
-    if entry.launch.get("envFile"):
-        raise CannotRewrite("only the client reads its `envFile`")
-    own = [*map(expanded, replace(line, launcher=[], command=[]).argv[1:])]
-    command = ["--", *map(expanded, line.command)] if line.command else []
-    added = entry.mapping(entry.client.env_key)
-    variables = _inherited(entry) | {name: expanded(added[name]) for name in added if added[name] is not None}
-    folder = os.path.abspath(os.path.expanduser(expanded(entry.launch.get("cwd") or "")))
+def _config(parser: GuardParser, argv: list[str], entry: Entry) -> Config:
+    table = guard_table(entry)
+    own, command = split_command([expand(word, "it") for word in table["args"]])
+    variables = _inherited(entry) | {name: expand(value, "it") for name, value in table["env"].items()}
+    folder = os.path.abspath(os.path.expanduser(expand(table["cwd"], "it")))
     if not os.path.isdir(folder):
         raise ConfigError(f"its `cwd`, {folder}, is not a folder")
     with chdir(folder), _environment(variables):
-        options = parser.read([*own, *flags, *command])
         # The user's flags are laid over the entry's, but each entry has its own preset.
-        options.client = (preset := line.value("--client")) and expanded(preset)
+        options = parser.read([*own, *argv])
+        options.command, options.client = command, dict(read_options(own)).get("--client")
         config = parser.config(options)
     return replace(config, servers=tuple(_started_in(folder, server) for server in config.servers))
 

@@ -7,23 +7,20 @@ import argparse
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from mcp_guard.cli.parser import Parser, flag_of, given
 from mcp_guard.cli.terminal import complain, counted, one_line, printable
-from mcp_guard.clients.editing.diff import diff_lines
-from mcp_guard.clients.editing.launcher import chosen_launcher, installed_launcher, is_temporary, launcher_for
-from mcp_guard.clients.editing.outcome import Plan, make_plan, save
-from mcp_guard.clients.editing.wrapper import Wrapper
-from mcp_guard.clients.entry import CannotRewrite, Entry
-from mcp_guard.clients.file import ClientFile, read_client_file
-from mcp_guard.clients.guard_line import Option, read_guard_line
+from mcp_guard.clients.entries import ClientFile, Entry, read_client_file
+from mcp_guard.clients.guard_line import Option, chosen_launcher, installed_launcher, is_temporary
+from mcp_guard.clients.registry import CLIENTS, Client, client_named, config_files, find_files, is_in_project
 from mcp_guard.clients.rules import blocking_rules
-from mcp_guard.clients.table import CLIENTS, Client, client_named, config_files, find_files, is_in_project
+from mcp_guard.clients.secrets import masked_diff
+from mcp_guard.clients.wrapping import Plan, plan_wrap
 from mcp_guard.config.settings import FLAG_KEYS, LISTEN_KEYS
-from mcp_guard.config.table import Table, variable_name
+from mcp_guard.config.sources import Table, variable_name
 from mcp_guard.errors import ConfigError
+from mcp_guard.system.files import replace_file
 
 _SETTING_KEYS = [key for key in FLAG_KEYS if key not in ("client", "name", "entry", *LISTEN_KEYS)]
 _DONE = {"wrap": "Wrapped", "unwrap": "Unwrapped", "update": "Updated"}
@@ -48,14 +45,10 @@ def main(argv: list[str]) -> int:
 
     def plan_for(file: ClientFile) -> Plan:
         preset = (options.client or file.client).name
-        words = launcher_for(preset, launcher)
-        wrapper = Wrapper(
-            file.entries(), words, preset, remote=options.remote, settings=_settings(options, preset)
-        )
-        return make_plan(file, wrapper.decide)
+        return plan_wrap(file, launcher, preset, remote=options.remote, settings=_settings(options, preset))
 
     def advice(plan: Plan) -> Iterator[str]:
-        if all(read_guard_line(change.entry.argv or []) for change in plan.changes):
+        if all(old.guard_line for old, _ in plan.changes):
             return
         redo = "wrap with" if options.dry_run else "unwrap, then wrap with"
         if not (options.client or plan.file.client).name:
@@ -110,13 +103,13 @@ def carry_out(
     for plan in plans:
         if plan.changes and not options.dry_run:
             try:
-                save(plan.file.path, plan.file.document.text, plan.edited.text)
+                replace_file(plan.file.path, plan.file.document.text.encode(), plan.edited.text.encode())
             except OSError as error:
                 complain(f"cannot write {plan.file.path}: {error.strerror}")
                 continue
-        _report(plan, advice(plan))
+        print(*map(one_line, _report(verb, plan, advice(plan))), "", sep="\n")
         if plan.changes and options.dry_run:
-            print(*(printable(line) for line in diff_lines(plan)), "", sep="\n")
+            print(*map(printable, _diff(plan)), "", sep="\n")
         done.append(plan)
     print(_summary(verb, options, [plan for plan in done if plan.changes]))
     return 0 if len(done) == len(plans) else 1
@@ -130,28 +123,32 @@ def _paths(options: argparse.Namespace) -> list[Path]:
     return config_files(options.client)
 
 
-def _report(plan: Plan, advice: Iterable[str]) -> None:
+def _report(verb: str, plan: Plan, advice: Iterable[str]) -> Iterator[str]:
     client = plan.file.client
-    lines = [f"{plan.file.path} ({client.title})" if client.name else str(plan.file.path)]
+    yield f"{plan.file.path} ({client.title})" if client.name else str(plan.file.path)
     if not plan.decisions:
-        lines.append(f"  no servers under `{client.sections[0][0]}`")
+        yield f"  no servers under `{client.sections[0][0]}`"
     width = min(24, max((len(decision.entry.name) for decision in plan.decisions), default=0))
-    for decision in plan.decisions:
-        entry = decision.entry
-        lines.append(
-            f"  {entry.name:{width}}  {decision.said}" + (f" (in {entry.project})" if entry.project else "")
-        )
-        if decision.tool:
-            lines += (f"  {'':{width}}  {text}" for text in _rules_to_change(plan.file, entry, decision.tool))
-    lines += (f"  Note: {note}" for note in advice)
-    print(*map(one_line, lines), "", sep="\n")
+    for entry, said, new in plan.decisions:
+        yield f"  {entry.name:{width}}  {said}" + (f" (in {entry.project})" if entry.project else "")
+        if verb == "wrap":
+            yield from (f"  {'':{width}}  {text}" for text in _rules_to_change(new or entry))
+    yield from (f"  Note: {note}" for note in advice)
 
 
-def _rules_to_change(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
-    try:
-        yield from blocking_rules(file, entry, tool)
-    except ConfigError as error:
-        yield f"Its approval rules were not checked: {error}"
+def _rules_to_change(entry: Entry) -> Iterator[str]:
+    if (line := entry.guard_line) and line.retrieval_tool:
+        try:
+            yield from blocking_rules(entry, line.retrieval_tool)
+        except ConfigError as error:
+            yield f"Its approval rules were not checked: {error}"
+
+
+def _diff(plan: Plan) -> Iterator[str]:
+    yield f"--- {plan.file.path}"
+    yield f"+++ {plan.file.path}"
+    for old, new in plan.changes:
+        yield from masked_diff(old, new, plan.edited)
 
 
 def _summary(verb: str, options: argparse.Namespace, changed: list[Plan]) -> str:
@@ -159,7 +156,7 @@ def _summary(verb: str, options: argparse.Namespace, changed: list[Plan]) -> str
         return "Nothing changed."
     changes = [change for plan in changed for change in plan.changes]
     what = f"{counted(len(changes), 'server')} in {counted(len(changed), 'file')}"
-    if verb == "wrap" and all(read_guard_line(change.entry.argv or []) for change in changes):
+    if verb == "wrap" and all(old.guard_line for old, _ in changes):
         verb = "update"
     if options.dry_run:
         return f"Would {verb} {what}. Nothing was written."
@@ -181,8 +178,5 @@ def _count_servers(path: Path, client: Client) -> str:
         entries = list(read_client_file(path, client).entries())
     except ConfigError as error:
         return str(error).replace(str(path), "it", 1)
-    guarded = 0
-    for entry in entries:
-        with suppress(CannotRewrite):
-            guarded += read_guard_line(entry.argv or []) is not None
+    guarded = sum(entry.guard_line is not None for entry in entries)
     return f"{counted(len(entries), 'server')}, {guarded} guarded"

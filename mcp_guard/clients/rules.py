@@ -9,34 +9,18 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mcp_guard.clients.documents.layout import KeyPath, Table
-from mcp_guard.clients.entry import Entry
-from mcp_guard.clients.file import ClientFile, read_client_file, read_document, table_at
-from mcp_guard.clients.table import Client, config_files, find_files, user_folders
+from mcp_guard.clients.document import KeyPath, Table, read_document
+from mcp_guard.clients.entries import ClientFile, Entry, read_client_file, table_at
+from mcp_guard.clients.registry import find_files, user_folders
 from mcp_guard.clients.tool_names import name_in_client
-from mcp_guard.errors import ConfigError
 
 _ALLOWED_TOOLS_KEYS = ("enabled_tools", "includeTools", "tools")
 _DENIED_TOOLS_KEYS = ("disabled_tools", "disabledTools", "excludeTools")
 _APPROVED_TOOLS_KEYS = ("autoApprove", "alwaysAllow")
 
 
-def servers_of(client: Client) -> list[tuple[Path, Entry]]:
-    """Each server that the client would start in the current folder, with the file that it comes from."""
-    files = [read_client_file(path, client) for path in config_files(client)]
-    found = [(file.path, entry) for file in files for entry in entries_in_force(file)]
-    # Of several with one name the first counts, but in Claude Code a project's private one beats them all.
-    winners: dict[str, tuple[Path, Entry]] = {}
-    for path, entry in sorted(found, key=lambda pair: pair[1].project is None):
-        if entry.url or {"command", "path"} & entry.launch.keys():  # others only adjust another file's entry
-            winners.setdefault(entry.name, (path, entry))
-    if not winners:
-        raise ConfigError(f"{client.title} has no enabled server in {', '.join(str(f.path) for f in files)}")
-    return list(winners.values())
-
-
 def entries_in_force(file: ClientFile) -> list[Entry]:
-    """Those that the client would start from this file, in the current folder."""
+    """The entries that the client would start from this file, in the current folder."""
     # A project's servers come later than the user's, and so win, as they do in Claude Code.
     here = {entry.name: entry for entry in file.entries() if not entry.project or _is_here(entry.project)}
     off = _switched_off(file)
@@ -53,7 +37,7 @@ def hidden_tools(entry: Entry) -> dict[str, bool]:
     return hidden | {name: True for key in _DENIED_TOOLS_KEYS for name in _names(entry.table, key)}
 
 
-def blocking_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
+def blocking_rules(entry: Entry, tool: str) -> Iterator[str]:
     """A sentence for each rule that would keep the model from the retrieval tool."""
     for key in _ALLOWED_TOOLS_KEYS:
         if isinstance(entry.table.get(key), list) and not {tool, "*"} & {*_names(entry.table, key)}:
@@ -62,7 +46,7 @@ def blocking_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
         if (approved := _names(entry.table, key)) and tool not in approved:
             yield _leaves_unapproved(f"`{key}`", f'"{tool}",')
     if rules := _RULES_ELSEWHERE.get(entry.client.name):
-        yield from rules(file, entry, tool)
+        yield from rules(entry, tool)
 
 
 def _switched_off(file: ClientFile) -> set[str]:
@@ -94,17 +78,17 @@ def _switched_off(file: ClientFile) -> set[str]:
 
 
 def _is_here(project: str) -> bool:
-    """Claude Code files a project under its repository's root, with forward slashes on Windows too."""
+    """Whether it is the current project. Claude Code goes by a repository's root, with `/` on Windows too."""
     here = Path.cwd()
     root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
     return os.path.normcase(project) in (os.path.normcase(here), os.path.normcase(root))
 
 
-def _claude_code_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
+def _claude_code_rules(entry: Entry, tool: str) -> Iterator[str]:
     if (name := name_in_client(tool, "claude-code", entry.name)) is None:
         return
     prefix = name.removesuffix(tool)
-    project = file.path.absolute().parent if file.path.name == ".mcp.json" else Path(entry.project or "")
+    project = entry.file.path.parent if entry.file.path.name == ".mcp.json" else Path(entry.project or "")
     files = {path: _read(path) for path in _claude_settings(project.absolute())}
     allowed = {path: _names(settings, "permissions", "allow") for path, settings in files.items()}
     if not any(
@@ -121,9 +105,9 @@ def _claude_code_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[st
                     yield f'"{rule}" in `permissions.{key}` of {path} also matches the tool {name}.'
 
 
-def _gemini_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
+def _gemini_rules(entry: Entry, tool: str) -> Iterator[str]:
     name, every_tool = (name_in_client(own, "gemini", entry.name) for own in (tool, "*"))
-    files = _gemini_settings(file)
+    files = _gemini_settings(entry.file)
     trusted = entry.table.get("trust") or any(
         entry.name in _names(settings, "mcp", "allowed") for settings in files.values()
     )
@@ -158,8 +142,8 @@ def _allowed_by_policy(policy: Table, server: str, prefix: str) -> Iterator[str]
                     yield name if owner is None or name.startswith(prefix) else prefix + name
 
 
-def _zed_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
-    root = file.document.value
+def _zed_rules(entry: Entry, tool: str) -> Iterator[str]:
+    root = entry.file.document.value
     for name in table_at(root, ("agent", "profiles")):
         profile = ("agent", "profiles", name)
         place: KeyPath = (*profile, "context_servers", entry.name, "tools")
@@ -169,11 +153,11 @@ def _zed_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
             yield _hides(f"`{'.'.join(place)}`", f'"{tool}": true,')
 
 
-def _opencode_rules(file: ClientFile, entry: Entry, tool: str) -> Iterator[str]:
+def _opencode_rules(entry: Entry, tool: str) -> Iterator[str]:
     name = name_in_client(tool, "opencode", entry.name) or f"{entry.name}_{tool}"
     prefix = name.removesuffix(tool)
     for key, denied, allowed in (("tools", False, "true"), ("permission", "deny", '"allow"')):
-        rules = table_at(file.document.value, (key,))
+        rules = table_at(entry.file.document.value, (key,))
         verdicts = [verdict for glob, verdict in rules.items() if fnmatchcase(name, glob)]
         in_use = any(glob.startswith(prefix) and verdict != denied for glob, verdict in rules.items())
         if in_use and verdicts[-1:] == [denied]:  # the last rule that matches wins
@@ -214,13 +198,13 @@ def _gemini_folder() -> Path:
 
 
 def _gemini_settings(file: ClientFile) -> dict[Path, Table]:
-    """Gemini merges the project's settings with the user's."""
+    """The project's settings and the user's, which Gemini merges."""
     paths = (Path.cwd() / ".gemini/settings.json", _gemini_folder() / "settings.json")
     return {path: _read(path) for path in paths} | {file.path.absolute(): file.document.value}
 
 
 def _read(path: Path) -> Table:
-    """Empty if there is no such file. A broken one raises ConfigError, as it may switch a server off."""
+    """A file's value, empty if it is missing. A broken one raises ConfigError: it may switch a server off."""
     return read_document(path).value if path.is_file() else {}
 
 

@@ -1,13 +1,11 @@
 """The OAuth settings of a URL entry: how each client spells them, and what they are in the guard's words."""
 
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from mcp_guard.clients.documents.layout import Table
-from mcp_guard.clients.entry import CannotRewrite, Entry
+from mcp_guard.clients.document import Table
+from mcp_guard.clients.entries import CannotRewrite, Entry
 
 LOOPBACK_URI = re.compile(
     r"(http://(?:localhost|127\.0\.0\.1|\[::1\]))(?::([0-9]{1,5}))?(/[\w./~%-]*)?", re.ASCII
@@ -81,21 +79,12 @@ _OUR_KEYS = {
 }
 
 
-def oauth_table(entry: Entry, path: Path) -> dict[str, str]:
-    """The entry's settings as the `oauth` table of a server of ours. Those left behind are logged."""
-    settings, foreign = _read(entry)
-    if foreign:
-        text = "%s: server %r: the guard cannot use %s, and goes on without"
-        logging.getLogger("mcp_guard").warning(text, path, entry.name, ", ".join(map(repr, foreign)))
-    return settings
-
-
 def settings_to_carry(entry: Entry) -> dict[str, str]:
     """The settings with which the guard signs in as the client did. Raises CannotRewrite if it could not."""
     given = _given(entry)
     if not given.keys() - {"scopes", "oauth_resource"}:
         return {}
-    settings, foreign = _read(entry)
+    settings, foreign = oauth_settings(entry)
     if foreign:
         why = f"with `{foreign[0]}`, which the guard cannot use"
     elif "client_id" not in settings:
@@ -163,7 +152,7 @@ def _given(entry: Entry) -> Table:
     return {key: value for key, value in given.items() if value}
 
 
-def _read(entry: Entry) -> tuple[dict[str, str], list[str]]:
+def oauth_settings(entry: Entry) -> tuple[dict[str, str], list[str]]:
     """The settings by our keys, and the entry's keys for which we have nothing."""
     settings, foreign = {}, []
     for key, value in _given(entry).items():

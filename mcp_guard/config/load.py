@@ -9,9 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from mcp_guard.clients.tool_names import default_name, fingerprint, retrieval_tool_name
-from mcp_guard.config.file import ConfigFile, read_file
 from mcp_guard.config.precedence import settings_of, tool_lookup
-from mcp_guard.config.remotes import completed, listed_remote
 from mcp_guard.config.settings import (
     GENERAL_KEYS,
     SERVER_KEYS,
@@ -20,7 +18,7 @@ from mcp_guard.config.settings import (
     Config,
     Server,
 )
-from mcp_guard.config.table import PREFIX, Table, expand, references, variable_name
+from mcp_guard.config.sources import PREFIX, ConfigFile, Table, expand, read_file, references, variable_name
 from mcp_guard.config.targets import (
     COMMAND_KEYS,
     REMOTE_KEYS,
@@ -28,8 +26,10 @@ from mcp_guard.config.targets import (
     Remote,
     Target,
     additions,
+    completed,
     given_command,
     listed_command,
+    listed_remote,
 )
 from mcp_guard.errors import ConfigError, nearest
 
@@ -148,7 +148,7 @@ def _runs_this_file(command: Command, path: str) -> bool:
     from mcp_guard.clients.guard_line import read_guard_line
 
     line = read_guard_line(list(command.argv))
-    if not line or not line.separable or line.command or line.value("--url"):
+    if not line or not line.separable or not line.serves_a_file:
         return False
     given = os.path.join(command.cwd or "", os.path.expanduser(line.value("--config") or ""))
     return os.path.realpath(given) == os.path.realpath(path)

@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp_guard.clients.limits import PRESET_PREVIEW_BYTES, PRESETS, ClientLimits
 from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, LISTEN_KEYS, TOOL_KEYS, Settings, ToolSettings
-from mcp_guard.config.table import Table
+from mcp_guard.config.sources import Table
 from mcp_guard.errors import ConfigError
 
 ToolTables = Sequence[Mapping[str, Table]]

@@ -1,17 +1,16 @@
-"""Where an upstream is, a command or a URL, and how a command is read from the user's words.
+"""Where an upstream is, a command or a URL, and how each is read from the user's words.
 
-Any part of a target may hold a secret, so a repr shows little.
+Any part of a target may hold a secret, so a repr shows little, and no error here shows a value.
 """
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
-from mcp_guard.config.file import ConfigFile
-from mcp_guard.config.table import PREFIX, Table, as_text, canonical, references
-from mcp_guard.errors import ConfigError
+from mcp_guard.config.sources import PREFIX, ConfigFile, Table, as_text, canonical, references
+from mcp_guard.errors import ConfigError, suggestion
 
 COMMAND_KEYS = ("command", "args", "env", "cwd")
 REMOTE_KEYS = ("url", "headers", "transport", "oauth")
@@ -23,6 +22,7 @@ _NEVER_WITHHELD = (
 """Every program needs these, and one table's `${HOME}/notes` must not take them from the other servers."""
 
 Transport = Literal["http", "sse"]
+_TRANSPORTS: dict[str, Transport] = {name: name for name in get_args(Transport)}
 
 
 class Command(NamedTuple):
@@ -115,3 +115,117 @@ def _environment(withheld: Collection[str], added: Mapping[str, str]) -> dict[st
     }
     environment.update((canonical(name), value) for name, value in added.items())
     return {name: value for name, value in environment.items() if not name.startswith(PREFIX)}
+
+
+def checked_url(url: str, place: str) -> str:
+    from urllib.parse import urlsplit  # a server with a command is started without it
+
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        valid = (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and " " not in parts.netloc
+        )
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable():
+        raise ConfigError(f"{place} should be an http:// or https:// URL, such as https://example.com/mcp")
+    return url
+
+
+def checked_header(name: str, value: str, place: str) -> tuple[str, str]:
+    name, value = name.strip(), value.strip()
+    if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
+        raise ConfigError(f"{place} has a bad header name: use letters, digits and hyphens, as in X-Api-Key")
+    if not re.fullmatch(r"[\t -~]*", value):
+        raise ConfigError(f"{place} has a bad value for {name}: it should be one line of printable ASCII")
+    return name, value
+
+
+def completed(remote: Remote, table: Table) -> Remote:
+    """`remote` with the headers, transport and OAuth settings of its table, which beat those of flags."""
+    table.refuse(COMMAND_KEYS, "is for a server with a command, and this one has a URL")
+    own = [
+        checked_header(*header, table.place("headers")) for header in table.table("headers").texts().items()
+    ]
+    headers = last_of_each([*remote.headers.items(), *own])
+    return with_options(remote._replace(headers=headers), table, table.table("oauth"))
+
+
+def with_options(remote: Remote, table: Table, oauth_table: Table) -> Remote:
+    """`remote` with the transport in `table`, and the settings for signing in, from flags or from a file."""
+    if (text := table.text("transport")) is not None:
+        if (transport := _TRANSPORTS.get(text.strip().lower())) is None:
+            raise table.error("transport", "should be 'http' (Streamable HTTP) or 'sse'")
+        remote = remote._replace(transport=transport)
+    oauth = remote.oauth._replace(**_oauth_values(oauth_table))
+    if oauth.client_secret and not oauth.client_id:
+        raise oauth_table.error("client_id", "is missing: a client secret needs it")
+    if oauth.client_id and oauth.client_metadata_url:
+        raise oauth_table.error(
+            "client_metadata_url", "takes the place of a client id: give only one of them"
+        )
+    return remote._replace(oauth=oauth)
+
+
+def listed_remote(table: Table) -> Remote:
+    return completed(Remote(checked_url(table.text("url") or "", table.place("url"))), table)
+
+
+def last_of_each(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return dict({name.lower(): (name, value) for name, value in headers}.values())
+
+
+def _oauth_values(table: Table) -> dict[str, Any]:
+    """The checked values of an `oauth` table, or of the flags for one. An empty value is left out."""
+    values: dict[str, Any] = {}
+    for key, value in table.values.items():
+        place = table.place(key)
+        if key not in OAuthOptions._fields:
+            raise table.error(key, f"is not a known key: {suggestion(key, OAuthOptions._fields)}")
+        items = value if key == "scopes" and isinstance(value, list) else [value]
+        if text := " ".join(as_text(item, place) for item in items).strip():
+            values[key] = _OAUTH_READERS.get(key, _printable)(text, place)
+    return values
+
+
+def _printable(text: str, place: str) -> str:
+    if not re.fullmatch(r"[ -~]+", text):
+        raise ConfigError(f"{place} should be one line of printable ASCII")
+    return text
+
+
+def _scopes(text: str, place: str) -> tuple[str, ...]:
+    if re.search(r"[^\s!#-\[\]-~]", text):
+        raise ConfigError(
+            f"{place} should be names with commas or spaces between them, such as repo,read:org"
+        )
+    return tuple(text.replace(",", " ").split())
+
+
+def _redirect_uri(text: str, place: str) -> str:
+    from mcp_guard.clients.sign_in import LOOPBACK_URI
+
+    uri = LOOPBACK_URI.fullmatch(text)
+    if not uri or int(uri[2] or 0) > 65535:
+        raise ConfigError(f"{place} should be on this machine, such as http://127.0.0.1:8765/callback")
+    return f"{uri[1]}:{uri[2] or 0}{uri[3] or ''}"
+
+
+def _document_url(text: str, place: str) -> str:
+    if not re.fullmatch(r"https://[\w.:\[\]-]+(?:/(?!\.\.?(?:/|$))[\w.~@-]+)+/?", text, re.ASCII):
+        raise ConfigError(
+            f"{place} should be an https:// URL with a path, such as https://example.com/client.json"
+        )
+    return checked_url(text, place)
+
+
+_OAUTH_READERS: dict[str, Callable[[str, str], object]] = {
+    "issuer": checked_url,
+    "client_metadata_url": _document_url,
+    "redirect_uri": _redirect_uri,
+    "scopes": _scopes,
+}

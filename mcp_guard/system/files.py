@@ -1,9 +1,11 @@
-"""Files that several processes share: a private folder, a lock, and space that is promised."""
+"""Files that several processes share: a private folder, a lock, promised space, and a safe rewrite."""
 
 import errno
 import os
+import stat
 import sys
 from contextlib import suppress
+from functools import partial
 from io import FileIO
 
 
@@ -48,3 +50,35 @@ def reserve_space(file: FileIO, size: int) -> bool:
             raise
         return True
     return False
+
+
+def replace_file(path: str | os.PathLike[str], old: bytes, new: bytes) -> None:
+    """Replace what a file holds in one step, so that no reader sees half of it. Raises OSError.
+
+    Its mode, its owner and a link to it stay. It must still hold `old`.
+    """
+    target = os.path.realpath(path)
+    theirs = os.stat(target)
+    if not stat.S_ISREG(theirs.st_mode):
+        raise OSError(errno.EINVAL, "it is not a regular file")
+    if not os.access(target, os.W_OK) or not theirs.st_mode & 0o222:  # root has access to any file
+        raise OSError(errno.EACCES, "it is read-only")
+    temporary = os.path.join(os.path.dirname(target), f".mcp-guard-{os.urandom(8).hex()}")
+    try:
+        with open(temporary, "xb", opener=partial(os.open, mode=0o600)) as file:
+            file.write(new)
+            file.flush()
+            os.fsync(file.fileno())
+        ours = os.stat(temporary)
+        if sys.platform != "win32" and (theirs.st_uid, theirs.st_gid) != (ours.st_uid, ours.st_gid):
+            os.chown(temporary, theirs.st_uid, theirs.st_gid)
+        os.chmod(temporary, stat.S_IMODE(theirs.st_mode))
+        with open(target, "rb") as current:
+            if current.read() != old:
+                raise OSError(
+                    errno.EBUSY, "another program has just changed it: quit the client, and try again"
+                )
+        os.replace(temporary, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_guard.config.file import default_path
+from mcp_guard.config.sources import default_path
 from tests.support.wire_client import GUARD
 
 WATCHED_GUARD = """

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mcp_guard.clients.limits import PRESETS
-from mcp_guard.clients.table import CLIENTS
+from mcp_guard.clients.registry import CLIENTS
 from tests.clients.files import REALISTIC, argv_of, install, servers_in, with_servers, write
 from tests.config.reading import read
 from tests.support.sdk_process import sdk_server

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from mcp_guard.cli import wrap
-from mcp_guard.clients.editing.outcome import save
 from mcp_guard.errors import ConfigError
+from mcp_guard.system.files import replace_file
 from tests.clients.files import APPLICATIONS, REALISTIC, argv_of, install, servers_in, with_servers, write
 from tests.support.wire_client import GUARD
 
@@ -163,7 +163,7 @@ def test_a_link_stays_a_link_the_mode_stays_and_nothing_else_is_left_behind(home
 def test_a_change_by_another_program_is_not_written_over():
     path = write("a.json", "theirs")
     with pytest.raises(OSError, match="another program"):
-        save(path, "what we read", "ours")
+        replace_file(path, b"what we read", b"ours")
     assert (path.read_text(), os.listdir()) == ("theirs", ["a.json"])
 
 
@@ -239,7 +239,7 @@ def test_wrap_imports_nothing_that_is_slow_to_load():
     command = [sys.executable, "-X", "importtime", *GUARD[1:], "wrap", str(path)]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "mcp_guard.clients.editing.wrapper" in loaded
+    assert "mcp_guard.clients.wrapping" in loaded
     assert loaded.isdisjoint({"pydantic", "asyncio", "anyio", "rich", "mcp"})
 
 

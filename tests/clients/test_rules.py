@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from mcp_guard.config.client_files import read_servers
+from mcp_guard.clients.entries import read_client_file
+from mcp_guard.clients.servers import server_tables
 from mcp_guard.errors import ConfigError
 from tests.clients.files import with_servers, write
 
@@ -16,7 +17,7 @@ POLICY = '[[rule]]\ndecision = "allow"\npriority = 100\nmcpName = "a"\ntoolName 
 
 
 def started(path):
-    return [*read_servers(Path(path), Path(path).read_text())]
+    return [*server_tables(read_client_file(Path(path)))]
 
 
 @pytest.mark.parametrize(

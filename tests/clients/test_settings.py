@@ -72,7 +72,7 @@ def test_wrap_gives_an_older_entry_its_key_and_follows_a_renamed_one(cli):
 
 def test_on_windows_cline_is_not_given_a_path_that_it_would_split(cli, monkeypatch):
     path = with_servers({"a": {"command": "x"}}, "cline_mcp_settings.json")
-    monkeypatch.setattr("mcp_guard.clients.editing.wrapper.sys", type("Windows", (), {"platform": "win32"}))
+    monkeypatch.setattr("mcp_guard.clients.wrapping.sys", type("Windows", (), {"platform": "win32"}))
     assert "Cline would split" in cli("wrap", path, "--events", "my events.jsonl")
     assert servers_in(path) == {"a": {"command": "x"}}
 

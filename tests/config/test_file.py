@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_guard.config.file import default_path
+from mcp_guard.config.sources import default_path
 from tests.config.reading import read, refusal, server
 
 TOML = "# café\nkeep = 'tail'\n[servers.a]\ncommand = 'my server'\nargs = ['é']\n"

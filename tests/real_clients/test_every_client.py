@@ -7,7 +7,7 @@ from bisect import bisect_right
 import pytest
 
 from mcp_guard.clients.limits import PRESETS
-from mcp_guard.clients.table import CLIENTS
+from mcp_guard.clients.registry import CLIENTS
 from mcp_guard.clients.tool_names import preset_for
 from tests.real_clients.agents import AGENTS
 from tests.real_clients.results import ESCAPES, LIST, LOG, ROWS, is_uncut, next_call, of_size, strings, text

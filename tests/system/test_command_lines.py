@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from mcp_guard.clients.editing import launcher
+from mcp_guard.clients.guard_line import launcher_for
 from mcp_guard.config.targets import Command
 from mcp_guard.system.command_lines import batch_line
 from mcp_guard.system.processes import ProcessTree, spawn
@@ -138,7 +138,7 @@ def test_cline_starts_a_guard_whose_path_has_a_space(shims, monkeypatch, has_sho
         monkeypatch.setattr("mcp_guard.system.windows.short_path", lambda path: path)
     guard = shims / "mcp-guard.cmd"
     guard.write_text(f'@"{sys.executable}" -m mcp_guard %*\n')
-    words = [*launcher.launcher_for("cline", [str(guard)]), "run", "--", subprocess.list2cmdline(RAW_SERVER)]
+    words = [*launcher_for("cline", [str(guard)]), "run", "--", subprocess.list2cmdline(RAW_SERVER)]
     with WireClient(f'cmd.exe /d /s /c "{" ".join(words)}"') as client:  # as Node does for `shell: true`
         assert client.initialize()["result"]["serverInfo"]["name"] == "raw"
         client.process.stdin.close()
@@ -146,4 +146,4 @@ def test_cline_starts_a_guard_whose_path_has_a_space(shims, monkeypatch, has_sho
 
 
 def test_other_clients_get_the_guards_path_as_it_is():
-    assert launcher.launcher_for("cursor", ["C:\\my tools\\mcp-guard.exe"]) == ["C:\\my tools\\mcp-guard.exe"]
+    assert launcher_for("cursor", ["C:\\my tools\\mcp-guard.exe"]) == ["C:\\my tools\\mcp-guard.exe"]

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_guard.clients.documents.editor import edit
-from mcp_guard.clients.documents.formats import JsonDocument, TomlDocument
+from mcp_guard.clients.document import JsonDocument, TomlDocument
+from mcp_guard.clients.editor import edit
 
 TEXT = st.text("ab ,:=\"'\\/*#[]{}\n\x7fé", max_size=6)
 VALUES = st.recursive(

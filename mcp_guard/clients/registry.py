@@ -7,7 +7,7 @@ from glob import escape as glob_escape
 from pathlib import Path
 from typing import Literal
 
-from mcp_guard.clients.documents.layout import KeyPath
+from mcp_guard.clients.document import KeyPath
 from mcp_guard.clients.limits import client_key
 from mcp_guard.errors import ConfigError, suggestion
 
@@ -141,7 +141,7 @@ def client_named(name: str) -> Client:
 
 
 def config_files(client: Client) -> list[Path]:
-    """`find_files`, which must find one."""
+    """The client's config files. Raises ConfigError if there is none."""
     if paths := find_files(client):
         return paths
     tried = ", ".join(str(folder / glob) for folder, glob in _patterns(client))
@@ -149,7 +149,7 @@ def config_files(client: Client) -> list[Path]:
 
 
 def _patterns(client: Client) -> list[tuple[Path, str]]:
-    """Each is a folder and a glob below it. The current project comes first."""
+    """Where its files may be, each as a folder and a glob below it. The current project comes first."""
     folders = user_folders()
     parts = (pattern.partition("/") for pattern in client.user_files)
     chosen = Path(os.environ.get(client.file_variable, "").strip())
@@ -171,7 +171,7 @@ def find_files(client: Client) -> list[Path]:
 
 
 def is_in_project(path: Path, client: Client) -> bool:
-    """Such a file is often shared with a team."""
+    """Whether it is a project's file, which is often shared with a team."""
     path = path.absolute()
     return any(path.match(name) and path != Path.home() / name for name in client.project_files)
 

@@ -1,53 +1,109 @@
-"""Decide what `wrap` does with each entry of one file."""
+"""What `wrap` and `unwrap` make of each entry of one file. Nothing is written here."""
 
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from mcp_guard.clients.editing.outcome import Decision
-from mcp_guard.clients.editing.remote import check_convertible, converted
-from mcp_guard.clients.entry import CannotRewrite, Entry
-from mcp_guard.clients.guard_line import GuardLine, Option, read_guard_line
+from mcp_guard.clients.document import Document
+from mcp_guard.clients.editor import edit
+from mcp_guard.clients.entries import CannotRewrite, ClientFile, Entry
+from mcp_guard.clients.guard_line import GuardLine, Option, launcher_for, read_guard_line
+from mcp_guard.clients.remote import check_convertible, converted, restored
 from mcp_guard.clients.tool_names import needs_entry, retrieval_tool_name
 from mcp_guard.errors import ConfigError
 
 # Clients split arguments at spaces, expand variables in them, and hand them to a shell.
 _UNSAFE_IN_NAME = re.compile(r"[^\w.@/:+-]+")
 _HOLDS_ARGUMENTS = re.compile(r"^[^\s/\\]+\s|\s(?:-\S|[/~]|\.\.?/)")
+_WRITTEN_BY_WRAP = ("--client", "--name", "--entry", "--url", "--transport", "--header", "--header-env")
 
 
-class Wrapper:
+class Decision(NamedTuple):
+    entry: Entry
+    said: str
+    new: Entry | None = None
+    """What the entry becomes, if it changes."""
+
+
+class Plan(NamedTuple):
+    file: ClientFile
+    decisions: list[Decision]
+    edited: Document
+
+    @property
+    def changes(self) -> list[tuple[Entry, Entry]]:
+        return [(old, new) for old, _, new in self.decisions if new]
+
+
+def plan_wrap(
+    file: ClientFile, launcher: list[str], preset: str, *, remote: bool, settings: Sequence[Option] = ()
+) -> Plan:
+    """Put the guard before each server. `settings` go into each entry, also one that is guarded already."""
+    return _plan(file, _Wrapper(file, launcher_for(preset, launcher), preset, remote, settings).decide)
+
+
+def plan_unwrap(file: ClientFile) -> Plan:
+    return _plan(file, _unwrap)
+
+
+def _plan(file: ClientFile, decide: Callable[[Entry], Decision]) -> Plan:
+    decisions = []
+    for entry in file.entries():
+        try:
+            decisions.append(decide(entry))
+        except CannotRewrite as reason:
+            decisions.append(Decision(entry, f"left as it is: {reason}"))
+    tables = {new.path: new.table for _, _, new in decisions if new}
+    try:
+        return Plan(file, decisions, edit(file.document, tables) if tables else file.document)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{file.path} cannot be edited safely, and was not changed: {error}") from None
+
+
+def _unwrap(entry: Entry) -> Decision:
+    if (line := entry.guard_line) is None:
+        return Decision(entry, "not guarded")
+    # A store's URL may hold a password.
+    settings = [
+        flag if flag == "--store" else f"{flag} {value}".strip()
+        for flag, value in line.options
+        if flag not in _WRITTEN_BY_WRAP and not flag.startswith("--oauth-")
+    ]
+    said = f"unwrapped, and its settings went too: {' '.join(settings)}" if settings else "unwrapped"
+    return Decision(entry, said, unwrapped(entry, line))
+
+
+def unwrapped(entry: Entry, line: GuardLine, *, strict: bool = True) -> Entry:
+    """The entry without the guard. Unless `strict`, it may have keys that only the guard reads."""
+    if not line.separable:
+        raise CannotRewrite(f"the guard runs inside `{line.launcher[0]}`, so take it out by hand")
+    if line.serves_a_file:
+        raise CannotRewrite("it runs the guard on a config file, not on one server")
+    return entry.with_argv(line.command) if line.command else restored(entry, line, strict=strict)
+
+
+class _Wrapper:
     def __init__(
-        self,
-        entries: Iterable[Entry],
-        launcher: list[str],
-        preset: str,
-        *,
-        remote: bool,
-        settings: Sequence[Option] = (),
+        self, file: ClientFile, launcher: list[str], preset: str, remote: bool, settings: Sequence[Option]
     ) -> None:
-        """`settings` go into each new entry, and into each that is guarded already."""
         self._launcher, self._preset, self._remote, self._settings = launcher, preset, remote, settings
         self._client = [("--client", preset)] if preset else []
-        self._owners: dict[str, str] = {}
+        self._owners = {
+            retrieval_tool_name(name): entry.name
+            for entry in file.entries()
+            if (line := entry.guard_line) and (name := line.value("--name"))
+        }
         """For each retrieval tool in the file, the server that has it."""
-        for entry in entries:
-            with suppress(CannotRewrite):
-                line = read_guard_line(entry.argv or [])
-                if line and (name := line.value("--name")):
-                    self._owners[retrieval_tool_name(name)] = entry.name
         check = read_guard_line(GuardLine(launcher, [*self._client, ("--name", "a")], ["server"]).argv)
         if check is None or not check.separable or check.launcher != launcher:
             raise ConfigError("--command must start the guard on this machine, and end in `mcp-guard`")
 
     def decide(self, entry: Entry) -> Decision:
-        argv = entry.argv
-        if argv and (line := read_guard_line(argv)):
+        if line := entry.guard_line:
             return self._update(entry, line)
-        if argv:
+        if argv := entry.argv:
             _check_startable(entry, argv[0])
         elif entry.url:
             check_convertible(entry)
@@ -64,29 +120,30 @@ class Wrapper:
         ]
         line = GuardLine(self._launcher, options, argv or [])
         _check_quoting(entry, line)
-        table = entry.with_argv(line.argv) if argv else converted(entry, line.argv)
+        new = entry.with_argv(line.argv) if argv else converted(entry, line)
         said = "wrapped" if name == entry.name else f"wrapped, with --name {name}"
-        if not argv and "--oauth-client-id" in (replace(entry, table=table).argv or []):
+        if not argv and "--oauth-client-id" in (new.argv or []):
             said += "; you will be asked to sign in again"
-        return Decision(entry, said, table, _retrieval_tool(line))
+        return Decision(entry, said, new)
 
     def _update(self, entry: Entry, line: GuardLine) -> Decision:
         """Give a guarded entry the new settings, and keep its --entry true to its key."""
         if not line.separable:
-            said = "already guarded" + (": add the settings by hand" if self._settings else "")
-            return Decision(entry, said, tool=_retrieval_tool(line))
+            return Decision(
+                entry, "already guarded" + (": add the settings by hand" if self._settings else "")
+            )
         updated = line.with_options(self._settings)
         keyed = _entry_option(entry, line.value("--name") or "", line.value("--client"))
         if line.value("--entry") not in (None, entry.name):
             updated = updated.without("--entry").with_options(keyed)
-        elif line.is_as_wrap_writes and _retrieval_tool(line.with_options(keyed)) == _retrieval_tool(line):
+        elif line.is_as_wrap_writes and line.with_options(keyed).retrieval_tool == line.retrieval_tool:
             updated = updated.with_options(keyed)
         if updated == line:
-            return Decision(entry, self._already_guarded(line), tool=_retrieval_tool(line))
+            return Decision(entry, self._already_guarded(line))
         _check_quoting(entry, updated)
         flags = {flag for flag, _ in {*updated.options} ^ {*line.options}}
         said = f"already guarded; updated {' '.join(sorted(flags))}"
-        return Decision(entry, said, entry.with_argv(updated.argv), _retrieval_tool(updated))
+        return Decision(entry, said, entry.with_argv(updated.argv))
 
     def _distinct_name(self, server: str) -> str:
         name = base = _UNSAFE_IN_NAME.sub("-", server).strip("-") or "server"
@@ -111,15 +168,8 @@ def _entry_option(entry: Entry, name: str, preset: str | None) -> list[Option]:
     return [("--entry", entry.name)] if is_safe and needs_entry(name, preset, entry.name) else []
 
 
-def _retrieval_tool(line: GuardLine) -> str | None:
-    name = line.value("--name")
-    if not name or line.values("--no-retain"):
-        return None
-    return retrieval_tool_name(name, line.value("--client"), line.value("--entry"))
-
-
 def _check_quoting(entry: Entry, line: GuardLine) -> None:
-    """On Windows, Cline hands the command to a shell without quotes."""
+    """Refuse a value with a space for Cline on Windows, which hands the words to a shell without quotes."""
     if sys.platform == "win32" and entry.client.name == "cline":
         for _, word in line.options:
             if " " in word:
@@ -127,7 +177,7 @@ def _check_quoting(entry: Entry, line: GuardLine) -> None:
 
 
 def _check_startable(entry: Entry, program: str) -> None:
-    """Raises for what would work as it is, but not behind the guard."""
+    """Refuse what would work as it is, but not behind the guard."""
     table = entry.table
     environment = table.get("environment_id") or table.get("experimental_environment") or "local"
     if table.get("remote") is True or environment != "local":

@@ -1,6 +1,6 @@
-"""What the user wrote: keys and values that know their place, so that any error can name it.
+"""Where settings come from: flags, variables and the config file, each as a table of what the user wrote.
 
-Text in a table may refer to a variable as `${VAR}`.
+A table knows its place, so that any error can name it. Text in it may refer to a variable as `${VAR}`.
 """
 
 import os
@@ -33,7 +33,7 @@ class Table(NamedTuple):
         values = self.values.get(key, {})
         if not isinstance(values, Mapping):
             raise self.error(key, "should be a table of keys and values")
-        return Table(values, lambda inner: f"{self.place(key)}.{as_key(inner)}")
+        return Table(values, lambda inner: f"{self.place(key)}.{_as_key(inner)}")
 
     def tables(self, key: str) -> "dict[str, Table]":
         """The tables under `key`, by name."""
@@ -54,11 +54,61 @@ class Table(NamedTuple):
                 raise self.error(key, reason)
 
 
+class ConfigFile(NamedTuple):
+    path: str
+    top: Table
+    servers: Mapping[str, Table]
+    server_variables: set[str]
+    """Those that only server tables refer to."""
+
+
+def default_path() -> str:
+    # Not through platformdirs, whose import would hold up the start of every child.
+    if sys.platform == "win32":
+        usual = os.environ.get("APPDATA", "~/AppData/Roaming")
+    elif sys.platform == "darwin":
+        usual = "~/Library/Application Support"
+    else:
+        usual = "~/.config"
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser(usual)
+    return os.path.join(folder, "mcp-guard", "config.toml")
+
+
+def read_file(path: str | None) -> ConfigFile:
+    """The file at `path`, or else the user's default file, which need not exist."""
+    is_given = path is not None
+    path = default_path() if path is None else os.path.expanduser(path)
+    values = _values_in(path) if is_given or os.path.exists(path) else {}
+    top = Table(values, lambda key: f"{path}: {_as_key(key)}")
+    server_variables = references(values.get("servers")) - references({**values, "servers": None})
+    return ConfigFile(path, top, top.tables("servers"), server_variables)
+
+
+def _values_in(path: str) -> Mapping[str, object]:
+    """What our own TOML holds, or else the servers of a client's config. Most runs load no parser."""
+    from mcp_guard.clients.document import TomlDocument, read_document
+
+    document = read_document(path)
+    if isinstance(document, TomlDocument) and "mcp_servers" not in document.value:  # Codex's is TOML too
+        return document.value
+
+    from pathlib import Path
+
+    from mcp_guard.clients.entries import read_client_file
+    from mcp_guard.clients.servers import server_tables
+
+    if servers := server_tables(read_client_file(Path(path), document=document)):
+        return {"servers": servers}
+    raise ConfigError(
+        f"{path} has no server to run: add or enable one. The guard's own settings go in a TOML file"
+    )
+
+
 def variable_name(key: str) -> str:
     return PREFIX + key.upper()
 
 
-def as_key(name: str) -> str:
+def _as_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else f'"{name}"'
 
 

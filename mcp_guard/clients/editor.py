@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from mcp_guard.clients.documents.layout import Document, KeyPath, Node, Table, TextSpan, end_of
+from mcp_guard.clients.document import Document, KeyPath, Node, Table, TextSpan, end_of
 
 _SPACE = re.compile(r"\s*")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
@@ -16,7 +16,7 @@ _COMMENT_FOLLOWS = re.compile(r"[ \t,]*/")
 
 
 def edit(document: Document, tables: Mapping[KeyPath, Table]) -> Document:
-    """Raises ValueError unless the new text reads back as exactly the value asked for."""
+    """The document with these tables in place of its own. Raises ValueError unless it reads back as that."""
     editor = _Editor(document)
     expected = dict(document.value)
     copied: set[KeyPath] = set()
@@ -72,7 +72,7 @@ class _Editor:
         self._remove_keys(children, [key for key in old if key not in kept])
 
     def _note_spellings(self, children: dict[str, Node], old: Table, new: Table) -> None:
-        """Of the strings that leave their place, in case they turn up in another."""
+        """Remember how each string that leaves its place is spelled, in case it turns up in another."""
         for key, value in old.items():
             span = children[key].value
             if span is None or value == new.get(key):
@@ -150,7 +150,7 @@ class _Editor:
             self._cut_space_before(min(span for span in leaving if span.start > comma).start, comma + 1)
 
     def _cut_member(self, member: TextSpan) -> None:
-        """With its comma and the space after that. Comments stay."""
+        """Cut out a pair or an item, with its comma and the space after that. Comments stay."""
         self._cut(*member)
         if (comma := self._document.comma_after(member.end)) is not None:
             self._cut(comma, end_of(_SPACE, self._text, comma + 1))

@@ -5,30 +5,22 @@ from pathlib import Path
 
 import pytest
 
-from mcp_guard.config.client_files import read_servers
+from mcp_guard.config.sources import read_file
 from mcp_guard.errors import ConfigError
-from tests.clients.conftest import home  # noqa: F401 - no real settings are in reach
+from tests.clients.files import write
 from tests.config.reading import refusal, server
 
 
-@pytest.fixture
-def read(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def read(name, content):
-        return read_servers(Path(name), content if isinstance(content, str) else json.dumps(content))
-
-    return read
+def read(name, content):
+    write(name, content if isinstance(content, str) else json.dumps(content))
+    return read_file(name).top.values["servers"]
 
 
-@pytest.mark.parametrize(
-    "text", ['[servers.a]\ncommand = "x"', "# not mcp_servers\nkeep = 'tail'", "broken ="]
-)
-def test_toml_that_is_not_codexs_is_left_to_our_own_reader(read, text):
-    assert read("guard.toml", text) is None
+def test_toml_that_only_mentions_codexs_key_is_our_own():
+    assert server(toml="# not mcp_servers\nkeep = 'tail'").settings.keep == "tail"
 
 
-def test_only_our_keys_are_given_and_disabled_servers_are_left_out(read):
+def test_only_our_keys_are_given_and_disabled_servers_are_left_out():
     servers = {
         "a": {
             "command": "x",
@@ -55,7 +47,7 @@ def test_only_our_keys_are_given_and_disabled_servers_are_left_out(read):
     }
 
 
-def test_codex_headers_become_variables(read):
+def test_codex_headers_become_variables():
     text = """\ufeff[mcp_servers.a]\r
     url = "http://h"
     bearer_token_env_var = "T"
@@ -76,7 +68,7 @@ def test_codex_headers_become_variables(read):
         ("claude_desktop_config.json", "mcpServers", "echo ${A}", "echo $${A}"),
     ],
 )
-def test_each_clients_variables_are_translated(read, name, section, theirs, ours):
+def test_each_clients_variables_are_translated(name, section, theirs, ours):
     servers = read(name, {section: {"a": {"command": ["x", theirs]}}})
     assert servers["a"]["args"] == [ours.replace("@HERE@", str(Path.cwd()))]
 
@@ -91,13 +83,13 @@ def test_each_clients_variables_are_translated(read, name, section, theirs, ours
         ("a.json", "servers", {"args": "-y"}, "its `args` is not a list"),
     ],
 )
-def test_what_the_guard_cannot_do_for_the_client_is_named(read, name, section, keys, cause):
+def test_what_the_guard_cannot_do_for_the_client_is_named(name, section, keys, cause):
     with pytest.raises(ConfigError) as error:
         read(name, {section: {"a": {"command": "x", **keys}}})
     assert str(error.value).startswith(f"{name}: server 'a': {cause}")
 
 
-def test_wrapped_entries_come_unwrapped_and_a_guard_on_a_config_is_left_out(read):
+def test_wrapped_entries_come_unwrapped_and_a_guard_on_a_config_is_left_out():
     def guard(*args, **keys):
         return {"command": "/bin/mcp-guard", "args": ["run", *args], **keys}
 
@@ -115,7 +107,7 @@ def test_wrapped_entries_come_unwrapped_and_a_guard_on_a_config_is_left_out(read
     }
 
 
-def test_of_claude_codes_projects_only_the_current_one_counts_and_it_wins(read):
+def test_of_claude_codes_projects_only_the_current_one_counts_and_it_wins():
     def servers(**commands):
         return {"mcpServers": {name: {"command": command} for name, command in commands.items()}}
 
@@ -141,7 +133,7 @@ def test_tools_that_the_client_would_not_offer_are_hidden(lists, shown):
     assert [tool for tool in ("read", "write", "list") if not found.for_tool(tool).hidden] == shown
 
 
-def test_servers_that_are_switched_off_outside_their_entries_are_left_out(read):
+def test_servers_that_are_switched_off_outside_their_entries_are_left_out():
     servers = {"mcpServers": {name: {"command": "x"} for name in "abc"}}
     projects = {str(Path.cwd()): {"disabledMcpServers": ["a"]}, "/elsewhere": {"disabledMcpServers": ["b"]}}
     assert [*read(".claude.json", {**servers, "projects": projects})] == ["b", "c"]
