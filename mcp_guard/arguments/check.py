@@ -50,12 +50,9 @@ class Rewrite:
 def check_arguments(call: Call, *, trust_schema: bool = True) -> Refusal | Rewrite | None:
     """Refuse a call, rewrite it, or give None to let it go. An untrusted schema may only repair."""
     sent, tool, limits = call.arguments, call.tool, call.limits
-    arguments = b"{}" if sent is None else codec.compact(sent)
-    if arguments == b"null":
-        arguments = b"{}"
-    mode = limits.oversized_arguments
+    arguments = b"{}" if sent is None or sent == Raw(b"null") else codec.compact(sent)
     oversized = len(arguments) > limits.max_argument_bytes
-    if oversized and (mode == "reject" or (mode == "auto" and not tool.read_only) or call.is_from_program):
+    if oversized and (call.is_from_program or not limits.shrinks_arguments(read_only=tool.read_only)):
         return refusals.too_large(arguments, limits.max_argument_bytes)
 
     repaired = None
@@ -81,7 +78,7 @@ def _refusable(schema: Schema, arguments: bytes, limits: ToolSettings) -> list[F
     """The faults, worst first, if any of them is bad enough to refuse the call for."""
     faults = schema.faults(arguments)
     threshold = Grade.TOLERATED if limits.validate == "strict" else Grade.SERIOUS
-    if not faults or all(fault.grade < threshold for fault in faults):
+    if all(fault.grade < threshold for fault in faults):
         return []
     return sorted((fault for fault in faults if fault.grade > Grade.DOUBTFUL), key=lambda fault: -fault.grade)
 

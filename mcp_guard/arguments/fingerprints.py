@@ -88,9 +88,8 @@ def word_ending(text: bytes) -> bytes:
         return b""
     middle = len(text) // 3
     words = Counter(_words_of(text[middle : middle + 2048]).split()[1:-1])
-    endings = Counter(
-        word[-1:] for word, count in words.items() if count == 1
-    )  # the others may be few in all
+    # Of the words that stand once, as the others may be few in all.
+    endings = Counter(word[-1:] for word, count in words.items() if count == 1)
     return max(endings, key=endings.__getitem__, default=b"1")
 
 

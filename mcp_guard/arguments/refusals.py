@@ -23,6 +23,8 @@ class Refusal(NamedTuple):
     cause: str
     """For the log: a few fixed words and numbers."""
     explanation: str
+    may_repeat: bool = False
+    """Whether the very same call passes when it is sent again."""
 
     @property
     def text(self) -> str:
@@ -87,6 +89,7 @@ def looks_partial(size: int, original_size: int, *, has_mark: bool) -> Refusal:
     return Refusal(
         f"{size} bytes of it may be a partial copy of {original_size}",
         f"A value of {size} bytes {evidence} a clipped result of {original_size} bytes. {_IF_MEANT}",
+        may_repeat=True,
     )
 
 
@@ -94,4 +97,5 @@ def holds_mark(size: int) -> Refusal:
     return Refusal(
         "it holds the mark of a cut",
         f"A value of {size} bytes holds an [mcp-guard: ...] mark, with the size of a cut. {_IF_MEANT}",
+        may_repeat=True,
     )

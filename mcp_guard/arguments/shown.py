@@ -18,6 +18,7 @@ from mcp_guard.arguments import fingerprints
 from mcp_guard.arguments.targets import Target
 from mcp_guard.clipping.kinds.preview import Excerpt
 from mcp_guard.clipping.views import Original
+from mcp_guard.wire.text import MARK
 
 MOST_CLIPS = 1024
 REPEAT_SECONDS = 3600
@@ -91,7 +92,7 @@ class Shown:
     def __bool__(self) -> bool:
         return bool(self._clips)
 
-    def known(self, hashes: Iterable[int]) -> set[int]:
+    def known(self, hashes: Iterable[int | None]) -> set[int]:
         """Those that are a run, an opening or a target of some clip."""
         return self._hashes.intersection(hashes)
 
@@ -117,6 +118,7 @@ class Shown:
         excerpts: Sequence[Excerpt],
         ttl: float,
     ) -> bytes | None:
+        """Note what a preview showed of an original."""
         excerpts = _distinct(excerpts)
         if not excerpts:
             return None
@@ -226,7 +228,7 @@ def _copy_of_excerpt(excerpt: Excerpt, original: Original, with_words: bool) -> 
     whole = min(parts, key=lambda part: abs(len(part) - whole_bytes))
     exact = excerpt.cut_bytes < len(shown)  # an estimate could be off by more than was cut
     size = fingerprints.bare_size(shown, exact=exact)
-    if abs(len(whole) - whole_bytes) > whole_bytes // 100 + 48 * shown.count(b"[mcp-guard: "):
+    if abs(len(whole) - whole_bytes) > whole_bytes // 100 + 48 * len(MARK.findall(shown)):
         return _copy(shown, size, size * whole_bytes // len(shown), whole_bytes, [shown], with_words)
     # Measured on the original itself, as a preview of JSON has lost its white space.
     return _copy(
@@ -252,18 +254,19 @@ def _copy(
 
 def _ends_shown(shown: bytes, text: bytes) -> Ranges:
     """The start and the end of a text, where its preview shows them as they are."""
-    head = shown.partition(b"[mcp-guard: ")[0].removesuffix(b"\n")
-    tail = shown.rpartition(b" bytes cut]")[2]
+    stretches = MARK.split(shown)
+    head, tail = stretches[0].removesuffix(b"\n"), stretches[-1]
     if tail.startswith(b" line "):
         tail = tail.partition(b"\n")[2]
     # A byte more each, for a line end that stands between them and the mark.
-    ranges = [(0, len(head) + 1)] * text.startswith(head) + [
-        (len(text) - len(tail) - 1, len(text))
-    ] * text.endswith(tail)
+    ranges = [(0, len(head) + 1)] if text.startswith(head) else []
+    if text.endswith(tail):
+        ranges.append((len(text) - len(tail) - 1, len(text)))
     return _merge(ranges)
 
 
 def _merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
+    """Join the ranges that touch, and keep the longest."""
     merged: list[tuple[int, int]] = []
     for start, end in sorted(ranges):
         if merged and start <= merged[-1][1]:

@@ -64,18 +64,13 @@ class Value(NamedTuple):
 def target_of(arguments: Json | None) -> Target:
     """The paths that a call names, or else its ids, its names, or its only string."""
     members = _members(arguments)
-    scalars = {key: found for key, raw in members.items() if (found := _scalars(raw))}
-    scalars = {
-        key: found for key, found in scalars.items() if not _FOLDER_KEY.match(key) or _ID_KEY.match(key)
-    }
+    keys = [key for key in members if not _FOLDER_KEY.match(key) or _ID_KEY.match(key)]
+    scalars = {key: found for key in keys if (found := _scalars(members[key]))}
     if paths := [_normal(path) for key in filter(_PATH_KEY.match, scalars) for path in scalars[key]]:
         return Target(frozenset(hash_ for path in paths for hash_ in (_hash(path), _file_name_hash(path))))
     strings = [key for key in scalars if codec.kind(members[key]) == STRING and not _QUOTING_KEY.match(key)]
-    keys = (
-        [*filter(_ID_KEY.match, scalars)]
-        or [*filter(_NAME_KEY.match, scalars)]
-        or strings * (len(strings) == 1)
-    )
+    only_string = strings if len(strings) == 1 else []
+    keys = [*filter(_ID_KEY.match, scalars)] or [*filter(_NAME_KEY.match, scalars)] or only_string
     hashes = [[_hash(_normal(text)) for text in scalars[key]] for key in keys]
     return Target(
         frozenset(hash_ for several in hashes if len(several) > 1 for hash_ in several),
@@ -95,14 +90,16 @@ def values_in(arguments: Json) -> list[Value]:
 
 def _values(members: Members, outer: set[int], depth: int) -> tuple[list[Value], bool]:
     """The values of one object, and whether an edit was left out of them."""
+    old_key = next(filter(_OLD_KEY.match, members), None)
+    edit = _harmless_edit(members, old_key) if old_key else ()
+    written = {key: raw for key, raw in members.items() if len(raw) >= _LEAST_VALUE_BYTES and key not in edit}
+    if not written:
+        return [], bool(edit)
     named = _named(members)
-    if any(map(_OLD_KEY.match, members)) or not named:
+    if old_key or not named:
         named |= outer
-    edit = _harmless_edit(members)
     values, has_edit = [], bool(edit)
-    for key, raw in members.items():
-        if key in edit or len(raw) < _LEAST_VALUE_BYTES:
-            continue
+    for key, raw in written.items():
         inner = (
             [_values(item, named, depth + 1) for item in _objects(key, raw)] if depth < _MOST_DEPTH else []
         )
@@ -116,13 +113,13 @@ def _values(members: Members, outer: set[int], depth: int) -> tuple[list[Value],
     return values, has_edit
 
 
-def _harmless_edit(members: Members) -> tuple[str, ...]:
+def _harmless_edit(members: Members, old: str) -> tuple[str, ...]:
     """The keys of an edit's old and new text, unless the new one adds a mark."""
-    old, new = (next(filter(key.match, members), None) for key in (_OLD_KEY, _NEW_KEY))
-    if old is None or new is None or members[old] in _NOTHING:  # which some tools take for all
+    new = next(filter(_NEW_KEY.match, members), None)
+    if new is None or members[old] in _NOTHING:  # which some tools take for all
         return ()
-    before, after = (len(MARK.findall(bytes(members[key]))) for key in (old, new))
-    return (old, new) if after <= before else ()
+    marks = len(MARK.findall(bytes(members[new])))
+    return () if marks and marks > len(MARK.findall(bytes(members[old]))) else (old, new)
 
 
 def _objects(key: str, raw: Json) -> list[Members]:
@@ -131,8 +128,7 @@ def _objects(key: str, raw: Json) -> list[Members]:
         if key == "edits" and codec.kind(raw) == STRING:  # which repair will decode
             raw = codec.unquote(raw).strip() or b"[]"
         if codec.kind(raw) == OBJECT:
-            members = codec.members(raw)
-            return [members] if len(members) <= _MOST_ITEMS else []
+            return [codec.bounded_members(raw, _MOST_ITEMS)]
         if codec.kind(raw) == ARRAY:
             text = memoryview(raw)
             if _LISTS_EDITS.match(text) or not any(islice(_NEXT_OBJECT.finditer(text), _MOST_ITEMS, None)):

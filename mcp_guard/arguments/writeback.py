@@ -32,10 +32,12 @@ _MOST_GROWTH = 4
 """A value with more new words than this has other neighbours for each old one."""
 
 
-class Verdict(NamedTuple):
-    refusal: Refusal
-    is_final: bool
-    """Whether the very same call is refused again."""
+class _Match(NamedTuple):
+    clip: Clip
+    copy: Copy
+    holds_half: bool
+    """If not, the value only opens alike, or has a mark and the same target."""
+    is_same_target: bool
 
 
 def could_write_back(call: Call) -> bool:
@@ -45,67 +47,42 @@ def could_write_back(call: Call) -> bool:
     return len(arguments) >= _LEAST_CALL_BYTES or MARK.search(memoryview(arguments)) is not None
 
 
-def judge(arguments: codec.Json, shown: Shown, scope: str) -> Verdict | None:
-    """The worst verdict on any value of a call, or None if it may go."""
+def judge(arguments: codec.Json, shown: Shown, scope: str) -> Refusal | None:
+    """The firmest refusal of any value of a call, or None if it may go."""
     if not shown and not MARK.search(memoryview(arguments)):
         return None
-    verdicts = (_judge_value(value, shown, scope) for value in values_in(arguments))
-    return max(filter(None, verdicts), key=lambda verdict: verdict.is_final, default=None)
+    found = (_judge_text(_Text(value, shown), scope) for value in values_in(arguments))
+    return min(filter(None, found), key=lambda refusal: refusal.may_repeat, default=None)
 
 
-def _judge_value(value: Value, shown: Shown, scope: str) -> Verdict | None:
-    has_mark = MARK.search(value.json) is not None
-    if not has_mark and len(value.json) < _LEAST_VALUE_BYTES:
+def _judge_text(text: "_Text", scope: str) -> Refusal | None:
+    refusal = None
+    for match in _unexcused(text.matches(scope), text):
+        sizes = text.byte_size, match.copy.whole_bytes
+        is_partial = match.holds_half or text.writes_mark
+        if is_partial and match.is_same_target and text.lacks(match.copy) >= _MUCH_SHORTER:
+            return refusals.replaces_original(*sizes, has_mark=text.has_mark)
+        refusal = refusal or refusals.looks_partial(*sizes, has_mark=text.has_mark)
+    if text.value.is_nested:  # the value around it is judged too, and may be whole
         return None
-    names_known = shown.known(value.named)
-    if value.is_nested and not names_known:
-        return None
-    text = _Text(value, shown)
-    is_known = names_known or (shown and (text.known_runs or shown.known(text.opening)))
-    clips = shown.clips(scope) if is_known else []
-    matches = [match for clip in clips for match in text.matches(clip)]
-    at_target = [match for match in matches if match.clip.target.is_among(value.named)]
-    if any(match.holds_half for match in at_target):
-        matches = at_target  # the same text may have been shown from elsewhere, but this would be replaced
-    elif has_mark and not value.is_quotation:
-        same = (clip for clip in clips if clip.target.is_among(value.named))
-        matches += [_Match(clip, clip.copies[0], holds_half=False) for clip in same]
-
-    verdict = None
-    for clip, copy, holds_half in _unexcused(matches, text, has_mark):
-        sizes = text.byte_size, copy.whole_bytes
-        is_partial = holds_half or (has_mark and not value.is_quotation)
-        if is_partial and text.lacks(copy) >= _MUCH_SHORTER and clip.target.is_among(value.named):
-            return Verdict(refusals.replaces_original(*sizes, has_mark=has_mark), is_final=True)
-        verdict = verdict or Verdict(refusals.looks_partial(*sizes, has_mark=has_mark), is_final=False)
-    if value.is_nested:  # the value around it is judged too, and may be whole
-        return None
-    return verdict or (Verdict(refusals.holds_mark(text.byte_size), is_final=False) if has_mark else None)
+    return refusal or (refusals.holds_mark(text.byte_size) if text.has_mark else None)
 
 
-class _Match(NamedTuple):
-    clip: Clip
-    copy: Copy
-    holds_half: bool
-    """If not, the value only opens alike, or has a mark and the same target."""
-
-
-def _unexcused(matches: list[_Match], text: "_Text", has_mark: bool) -> Iterator[_Match]:
+def _unexcused(matches: list[_Match], text: "_Text") -> Iterator[_Match]:
     """The matches by which the value lacks something that the model has not seen."""
     latest: dict[Target, int] = {}
     # An older clip of the same target says nothing of what the target holds now.
     matches = [
         match for match in matches if latest.setdefault(match.clip.target, match.clip.name) == match.clip.name
     ]
-    complete = [copy for _, copy, _ in matches if text.lacks(copy) <= _ABOUT_AS_LONG]
+    complete = [match.copy for match in matches if text.lacks(match.copy) <= _ABOUT_AS_LONG]
     # A whole field holds much of its record's preview too, and is no partial copy for that.
     is_whole_field = any(text.size < 1.25 * copy.whole_size for copy in complete)
-    opens_alike = [match for match in matches if text.opening & match.copy.openings]
-    is_read_field = bool(opens_alike) and all(clip.was_read(copy) for clip, copy, _ in opens_alike)
+    opens_alike = [match for match in matches if text.opening in match.copy.openings]
+    is_read_field = bool(opens_alike) and all(match.clip.was_read(match.copy) for match in opens_alike)
     for match in matches:
-        clip, copy, _ = match
-        is_long_enough = copy in complete or (is_whole_field and text.size > 1.25 * copy.size)
-        was_read = not has_mark and (is_read_field or clip.was_read(copy))
+        is_long_enough = match.copy in complete or (is_whole_field and text.size > 1.25 * match.copy.size)
+        was_read = not text.has_mark and (is_read_field or match.clip.was_read(match.copy))
         if not is_long_enough and not was_read:
             yield match
 
@@ -114,12 +91,14 @@ class _Text:
     """A value, with what is costly to know of it worked out when first needed."""
 
     def __init__(self, value: Value, shown: Shown) -> None:
-        self._value, self._shown = value, shown
+        self.value, self._shown = value, shown
+        self.has_mark = MARK.search(value.json) is not None
+        self.writes_mark = self.has_mark and not value.is_quotation
         self._word_runs: dict[bytes, set[int]] = {}
 
     @cached_property
     def _bare(self) -> bytes:
-        return fingerprints.bare(self._value.json)
+        return fingerprints.bare(self.value.json)
 
     @property
     def size(self) -> int:
@@ -127,36 +106,56 @@ class _Text:
 
     @cached_property
     def byte_size(self) -> int:
-        json = self._value.json
+        json = self.value.json
         return len(codec.unquote(json) if codec.kind(json) == codec.STRING else json)
 
     @cached_property
-    def known_runs(self) -> set[int]:
+    def _known_runs(self) -> set[int]:
         return self._shown.known(fingerprints.every_run(self._bare))
 
     @cached_property
-    def opening(self) -> set[int]:
-        return set(filter(None, [fingerprints.opening(self._value.json)]))
+    def opening(self) -> int | None:
+        return fingerprints.opening(self.value.json)
 
     def lacks(self, copy: Copy) -> float:
         """The share of what was cut from a copy that this lacks, going by its size."""
         return (copy.whole_size - self.size) / (copy.whole_size - copy.size)
 
-    def matches(self, clip: Clip) -> Iterator[_Match]:
-        is_same_target = clip.target.is_among(self._value.named)
+    def matches(self, scope: str) -> list[_Match]:
+        """The copies that this may have been made from."""
+        clips = self._shown.clips(scope) if self._may_match() else []
+        matches = [match for clip in clips for match in self._matches_in(clip)]
+        at_target = [match for match in matches if match.is_same_target]
+        if any(match.holds_half for match in at_target):
+            return at_target  # the same text may have been shown from elsewhere, but this would be replaced
+        if self.writes_mark:
+            same = (clip for clip in clips if clip.target.is_among(self.value.named))
+            matches += [_Match(clip, clip.copies[0], holds_half=False, is_same_target=True) for clip in same]
+        return matches
+
+    def _may_match(self) -> bool:
+        """Whether any clip has one of its hashes. This rules out most values at once."""
+        if not self._shown or (not self.has_mark and len(self.value.json) < _LEAST_VALUE_BYTES):
+            return False
+        if self._shown.known(self.value.named):
+            return True
+        return not self.value.is_nested and bool(self._known_runs or self._shown.known([self.opening]))
+
+    def _matches_in(self, clip: Clip) -> Iterator[_Match]:
+        is_same_target = clip.target.is_among(self.value.named)
         for copy in clip.copies:
             holds_half = self.size >= _ABOUT_HALF * copy.size and (
-                _has_half(self.known_runs, copy.runs) or (is_same_target and self._has_half_of_words(copy))
+                _has_half(self._known_runs, copy.runs) or (is_same_target and self._has_half_of_words(copy))
             )
-            if holds_half or self.opening & copy.openings:
-                yield _Match(clip, copy, holds_half)
+            if holds_half or self.opening in copy.openings:
+                yield _Match(clip, copy, holds_half, is_same_target)
 
     def _has_half_of_words(self, copy: Copy) -> bool:
         if self.size > _MOST_GROWTH * copy.size or self.lacks(copy) <= _ABOUT_AS_LONG:
             return False
         ending = copy.word_ending
         if ending not in self._word_runs:
-            self._word_runs[ending] = fingerprints.every_word_run(codec.compact(self._value.json), ending)
+            self._word_runs[ending] = fingerprints.every_word_run(codec.compact(self.value.json), ending)
         return _has_half(self._word_runs[ending], copy.word_runs)
 
 

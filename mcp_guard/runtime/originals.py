@@ -70,15 +70,13 @@ class Originals:
         """Refuse a call that writes a partial copy. Ask once for each for which `could_write_back` holds."""
         arguments = call.arguments or b"{}"
         self._learn()
-        verdict = judge(arguments, self.shown, self.scope)
-        if verdict is None:
-            return None
-        if not verdict.is_final:
+        refusal = judge(arguments, self.shown, self.scope)
+        if refusal is not None and refusal.may_repeat:
             same_call = b"%b %b" % (call.tool.name.encode(), codec.compact(arguments))
             if self.shown.was_refused(same_call):
                 return None
             self._share(self.shown.note_refusal(same_call))
-        return verdict.refusal
+        return refusal
 
     def _keep(self, clip_id: str, original: Original, call: Call) -> Retrieval | None:
         if self.tool_name is None or not call.limits.retain:

@@ -4,12 +4,14 @@ A schema's fan is the most subschemas that can apply to any one value. Reference
 exponential in the schema's size, or with recursion in the depth of the value.
 """
 
+import math
 import re
-import threading
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeGuard
 from urllib.parse import unquote
+
+from mcp_guard.wire.mend import outside_strings
 
 MAX_FAN = 100_000
 _BACKTRACKING_STEPS = 100
@@ -22,19 +24,22 @@ _ON_ITS_PARTS = (
 )
 _BACKTRACKS = re.compile(r"\(\?<?[=!]|\\[1-9k]")
 _LONG_INTEGER = re.compile(rb"\d{19,}")
-_ALL_BUT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^][{}"]++')
+_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+
+_Visit = tuple[int, int | None]
+"""The id of a subschema, and the depth of the values that it is applied to."""
 
 
 class Unbounded(Exception):
     """The cost cannot be told, or has no end."""
 
 
-class _Recursive(Exception):
-    pass
+def is_pointer(reference: object) -> TypeGuard[str]:
+    return isinstance(reference, str) and (reference == "#" or reference.startswith("#/"))
 
 
 def resolve(root: Any, reference: object) -> Any:
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+    if not is_pointer(reference):
         raise Unbounded("it has a reference that is not a pointer into itself")
     node = root
     try:
@@ -45,11 +50,14 @@ def resolve(root: Any, reference: object) -> Any:
     return node
 
 
-def objects_in(document: Any) -> Iterator[dict[str, Any]]:
+def objects_in(document: Any, *, with_embedded: bool = True) -> Iterator[dict[str, Any]]:
+    """Each object in a schema. One with an `$id` of its own is embedded, and has pointers of its own."""
     stack = [document]
     while stack:
         node = stack.pop()
-        if isinstance(node, dict):
+        if isinstance(node, dict) and (
+            with_embedded or node is document or not isinstance(node.get("$id"), str)
+        ):
             stack.extend(node.values())
             yield node
         elif isinstance(node, list):
@@ -73,48 +81,39 @@ class SchemaCost:
     def __init__(self, root: Any) -> None:
         self._root = root
         self._compares_items = any(node.get("uniqueItems") is True for node in objects_in(root))
-        self._fans: dict[tuple[int, int | None], int] = {}
-        self._in_progress: set[object] = set()
-        try:
-            self._fixed_fan: int | None = self._fan(root, None)
-        except _Recursive:
-            self._fixed_fan = None
-        if (self._fixed_fan or self._fan_at(1)) > MAX_FAN:
+        self._fans: dict[_Visit, int] = {}
+        self._fixed_fan = self._fan_at(None)
+        if (self._fixed_fan or self._fan_at(1) or math.inf) > MAX_FAN:
             raise Unbounded("it would take too long")
 
     def steps(self, instance: bytes, values: int) -> float:
         """A bound on the work of validating `instance`, which has at most so many values."""
-        fan = self._fixed_fan or self._fan_at(_depth(instance))
+        fan = self._fixed_fan or self._fan_at(_depth(instance)) or math.inf
         values += len(instance) // 64
         if self._compares_items:  # integers past 64 bits are compared in pairs
             values += len(_LONG_INTEGER.findall(instance)) ** 2
-        return fan * values if fan <= MAX_FAN else float("inf")
+        return fan * values if fan <= MAX_FAN else math.inf
 
-    def _fan_at(self, depth: int) -> int:
+    def _fan_at(self, depth: int | None) -> int | None:
+        """The fan for values nested at most `depth` deep, or for any. None if it has no end."""
         try:
-            return self._fan(self._root, depth)
-        except (_Recursive, RecursionError):
-            return MAX_FAN + 1
+            return self._fan(self._root, depth, ())
+        except RecursionError:
+            return None
 
-    def _fan(self, node: Any, depth: int | None) -> int:
-        """A subschema's fan, for values nested at most `depth` deep. None stands for any depth."""
+    def _fan(self, node: Any, depth: int | None, above: tuple[_Visit, ...]) -> int:
         if isinstance(node, list):
-            return sum(self._fan(item, depth) for item in node)
+            return sum(self._fan(item, depth, above) for item in node)
         if not isinstance(node, dict):
             return 0 if node is None else 1
-        key = (id(node), depth)
-        if key not in self._fans:
-            visit = (threading.get_ident(), key)  # another thread's visit is no recursion
-            if visit in self._in_progress:
-                raise _Recursive
-            self._in_progress.add(visit)
-            try:
-                self._fans[key] = self._fan_of_object(node, depth)
-            finally:
-                self._in_progress.remove(visit)
-        return self._fans[key]
+        visit = id(node), depth
+        if visit not in self._fans:
+            if visit in above:
+                raise RecursionError
+            self._fans[visit] = self._fan_of_object(node, depth, (*above, visit))
+        return self._fans[visit]
 
-    def _fan_of_object(self, node: dict[str, Any], depth: int | None) -> int:
+    def _fan_of_object(self, node: dict[str, Any], depth: int | None, above: tuple[_Visit, ...]) -> int:
         if "$dynamicRef" in node or "$recursiveRef" in node:
             raise Unbounded("it has a dynamic reference")
         here = [node[key] for key in _ON_THE_VALUE if key in node]
@@ -123,15 +122,15 @@ class SchemaCost:
             here.append(resolve(self._root, node["$ref"]))
         if any(_BACKTRACKS.search(pattern) for pattern in _mapping(node, "patternProperties")):
             raise Unbounded("it has a key pattern that can backtrack")
-        fan = 1 + _BACKTRACKING_STEPS * _backtracks(node) + self._fan(here, depth)
+        fan = 1 + _BACKTRACKING_STEPS * _backtracks(node) + self._fan(here, depth, above)
         if "unevaluatedProperties" in node or "unevaluatedItems" in node:
             fan *= 2  # these go through their siblings again
         if depth == 0:
             return fan
         below = None if depth is None else depth - 1
         parts = [node[key] for key in _ON_ITS_PARTS if key in node] + _values(node, "patternProperties")
-        named = max((self._fan(item, below) for item in _values(node, "properties")), default=0)
-        return fan + named + self._fan(parts, below)
+        named = max((self._fan(item, below, above) for item in _values(node, "properties")), default=0)
+        return fan + named + self._fan(parts, below, above)
 
 
 def _mapping(node: dict[str, Any], key: str) -> dict[str, Any]:
@@ -144,5 +143,5 @@ def _values(node: dict[str, Any], key: str) -> list[Any]:
 
 
 def _depth(instance: bytes) -> int:
-    brackets = _ALL_BUT_BRACKETS.sub(b"", instance)
+    brackets = b"".join(outside_strings(instance)).translate(None, _ALL_BUT_BRACKETS)
     return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)

@@ -13,7 +13,7 @@ import jsonschema_rs
 from jsonschema_rs import JsonTextValidator, ValidationError
 
 from mcp_guard.tools.faults import PATTERN_OPTIONS, Fault, Grade, read_fault
-from mcp_guard.tools.schema_cost import SchemaCost, Unbounded, limit_patterns, objects_in
+from mcp_guard.tools.schema_cost import SchemaCost, Unbounded, is_pointer, limit_patterns, objects_in
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import OBJECT, Json, Members, Raw
 from mcp_guard.wire.mend import outside_strings
@@ -160,14 +160,7 @@ class OutputSchema:
 
 def _repoint(schema: dict[str, Any]) -> None:
     """Make pointers into the schema follow it to its place as the first alternative."""
-    stack: list[Any] = [schema]
-    while stack:
-        node = stack.pop()
-        if isinstance(node, list):
-            stack.extend(node)
-        elif isinstance(node, dict) and (node is schema or not isinstance(node.get("$id"), str)):
-            stack.extend(node.values())
-            target = node.get("$ref")
-            is_pointer = isinstance(target, str) and (target == "#" or target.startswith("#/"))
-            if is_pointer and not node["$ref"].startswith(("#/$defs/", "#/definitions/")):
-                node["$ref"] = "#/anyOf/0" + node["$ref"][1:]
+    for node in objects_in(schema, with_embedded=False):
+        target = node.get("$ref")
+        if is_pointer(target) and not target.startswith(("#/$defs/", "#/definitions/")):
+            node["$ref"] = f"#/anyOf/0{target[1:]}"
