@@ -48,6 +48,8 @@ class Tool:
 
 
 class Catalog:
+    """The tools that are known, which of them are current, and how the client sees them."""
+
     def __init__(
         self, for_tool: Callable[[str], ToolSettings], retrieval_tool: dict[str, object] | None
     ) -> None:

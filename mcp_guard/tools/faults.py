@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jsonschema_rs import FancyRegexOptions, ValidationError, validator_for
 from jsonschema_rs import ValidationErrorKind as Kind
 
-from mcp_guard.tools.schema_cost import resolve
+from mcp_guard.tools.schema_cost import HOLD_NAMED_SCHEMAS, resolve
 from mcp_guard.wire.text import MARK, Path
 
 _UNICODE_ON_PYTHON = re.compile(r"\\[wdsbWDSB]")
@@ -25,7 +25,6 @@ _NOT_OURS_TO_JUDGE = (
     Kind.Format,
     Kind.Referencing,
 )
-_NAMED_SUBSCHEMAS = ("properties", "patternProperties", "dependentSchemas", "dependencies")
 _INTO_A_PART = ("items", "prefixItems", "additionalItems", "additionalProperties", "patternProperties")
 
 
@@ -58,6 +57,7 @@ class Fault(NamedTuple):
 
 
 def read_fault(error: ValidationError, root: Any) -> list[Fault]:
+    """The faults that one error stands for. `root` is the schema that was validated against."""
     path, kind = tuple(error.instance_path), error.kind
     node, null_grade = _follow(error, root)
     if isinstance(kind, Kind.Required):
@@ -78,7 +78,7 @@ def read_fault(error: ValidationError, root: Any) -> list[Fault]:
     encoded = isinstance(value, str) and isinstance(kind, Kind.Type | Kind.Enum | Kind.Constant)
     if isinstance(kind, Kind.Type):
         items = _declared(_step(node, "items"), root)
-        fault = _mistyped(path, tuple(kind.types), grade, encoded)
+        fault = Fault(path, _must_be(kind.types), grade, tuple(kind.types), encoded)
         return [fault._replace(options=_options(items), items_need_keys=bool(items.get("required")))]
     was_cut = isinstance(value, str) and MARK.search(value.encode()) is not None
     return [Fault(path, error.message.removeprefix("it "), grade, (), encoded, was_cut, _options(node))]
@@ -110,8 +110,8 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
     return validator_for({"pattern": pattern}, pattern_options=PATTERN_OPTIONS).is_valid
 
 
-def _mistyped(path: Path, types: tuple[str, ...], grade: Grade, encoded: bool) -> Fault:
-    return Fault(path, f"must be of type {' or '.join(types)}", grade, types, encoded)
+def _must_be(types: Sequence[str]) -> str:
+    return f"must be of type {' or '.join(types)}"
 
 
 def _missing(path: Path, key: str, node: Any, root: Any) -> Fault:
@@ -153,9 +153,8 @@ def _nearest_branch(path: Path, branches: list[list[Fault]]) -> list[Fault]:
         encoded = any(fault.maybe_encoded for fault in mistyped)
         return [fault._replace(maybe_encoded=True) if encoded else fault for fault in nearest]
     types = tuple(dict.fromkeys(name for fault in mistyped for name in fault.types))
-    merged = _mistyped(path, types, min(fault.grade for fault in mistyped), mistyped[0].maybe_encoded)
-    as_list = next((fault for fault in mistyped if "array" in fault.types), merged)
-    return [merged._replace(options=as_list.options, items_need_keys=as_list.items_need_keys)]
+    as_list = next((fault for fault in mistyped if "array" in fault.types), mistyped[0])
+    return [as_list._replace(need=_must_be(types), grade=min(fault.grade for fault in mistyped), types=types)]
 
 
 def _follow(error: ValidationError, root: Any) -> tuple[Any, Grade]:
@@ -169,7 +168,7 @@ def _follow(error: ValidationError, root: Any) -> tuple[Any, Grade]:
             parent, node = node, _step(node, step)
             if step in _INTO_A_PART:
                 null_grade = Grade.SERIOUS
-            if step in _NAMED_SUBSCHEMAS:
+            if step in HOLD_NAMED_SCHEMAS:
                 name = next(steps, "")
                 node = _step(node, name)
                 if step == "properties":

@@ -22,6 +22,15 @@ _ON_ITS_PARTS = (
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
 )
+_HOLD_VALUES = ("const", "enum", "default", "examples")
+HOLD_NAMED_SCHEMAS = (
+    "properties",
+    "patternProperties",
+    "dependentSchemas",
+    "dependencies",
+    "$defs",
+    "definitions",
+)
 _BACKTRACKS = re.compile(r"\(\?<?[=!]|\\[1-9k]")
 _LONG_INTEGER = re.compile(rb"\d{19,}")
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
@@ -39,6 +48,7 @@ def is_pointer(reference: object) -> TypeGuard[str]:
 
 
 def resolve(root: Any, reference: object) -> Any:
+    """The subschema that a `$ref` points to. Raises Unbounded."""
     if not is_pointer(reference):
         raise Unbounded("it has a reference that is not a pointer into itself")
     node = root
@@ -50,23 +60,24 @@ def resolve(root: Any, reference: object) -> Any:
     return node
 
 
-def objects_in(document: Any, *, with_embedded: bool = True) -> Iterator[dict[str, Any]]:
-    """Each object in a schema. One with an `$id` of its own is embedded, and has pointers of its own."""
-    stack = [document]
+def subschemas(root: Any, *, with_embedded: bool = True) -> Iterator[dict[str, Any]]:
+    """A schema and all those in it. One with an `$id` is embedded: its pointers start from itself."""
+    stack = [root]
     while stack:
         node = stack.pop()
-        if isinstance(node, dict) and (
-            with_embedded or node is document or not isinstance(node.get("$id"), str)
-        ):
-            stack.extend(node.values())
-            yield node
-        elif isinstance(node, list):
+        if isinstance(node, list):
             stack.extend(node)
+        elif isinstance(node, dict) and (
+            with_embedded or node is root or not isinstance(node.get("$id"), str)
+        ):
+            for key in node.keys() - _HOLD_VALUES:
+                stack.append(_values(node, key) if key in HOLD_NAMED_SCHEMAS else node[key])
+            yield node
 
 
 def limit_patterns(root: Any) -> None:
     """Apply each pattern that can backtrack to short strings only, as its time is at least quadratic."""
-    for node in objects_in(root):
+    for node in subschemas(root):
         if _backtracks(node) and isinstance(node.setdefault("allOf", []), list):
             node["allOf"].append(
                 {"if": {"maxLength": _LONGEST_BACKTRACKED}, "then": {"pattern": node.pop("pattern")}}
@@ -78,9 +89,11 @@ def _backtracks(node: dict[str, Any]) -> bool:
 
 
 class SchemaCost:
+    """What validation against one schema costs. Raises Unbounded if even a flat value costs too much."""
+
     def __init__(self, root: Any) -> None:
         self._root = root
-        self._compares_items = any(node.get("uniqueItems") is True for node in objects_in(root))
+        self._compares_items = any(node.get("uniqueItems") is True for node in subschemas(root))
         self._fans: dict[_Visit, int] = {}
         self._fixed_fan = self._fan_at(None)
         if (self._fixed_fan or self._fan_at(1) or math.inf) > MAX_FAN:

@@ -13,7 +13,7 @@ import jsonschema_rs
 from jsonschema_rs import JsonTextValidator, ValidationError
 
 from mcp_guard.tools.faults import PATTERN_OPTIONS, Fault, Grade, read_fault
-from mcp_guard.tools.schema_cost import SchemaCost, Unbounded, is_pointer, limit_patterns, objects_in
+from mcp_guard.tools.schema_cost import SchemaCost, Unbounded, is_pointer, limit_patterns, subschemas
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import OBJECT, Json, Members, Raw
 from mcp_guard.wire.mend import outside_strings
@@ -41,6 +41,8 @@ _STAYS_AT_THE_ROOT = ("$schema", "$id", "$defs", "definitions")
 
 
 class Schema:
+    """A compiled schema. One that cannot be used has a `problem`, and finds no faults."""
+
     def __init__(self, raw: Json, *, check_formats: bool = False) -> None:
         self.problem: str | None = None
         """Why this schema cannot be validated against."""
@@ -88,14 +90,14 @@ class Schema:
     @cached_property
     def _fault_cost(self) -> int:
         """The steps that a fault may take. The validator makes all at once, each with a copy of its rule."""
-        rules = (node.get(key) for node in objects_in(self._document) for key in ("enum", "const", "not"))
+        rules = (node.get(key) for node in subschemas(self._document) for key in ("enum", "const", "not"))
         return 1 + max((len(codec.dumps(rule)) for rule in rules), default=0) // 128
 
     @cached_property
     def required(self) -> frozenset[str]:
         """Each key that is required anywhere in the schema."""
         lists = (
-            node["required"] for node in objects_in(self._document) if isinstance(node.get("required"), list)
+            node["required"] for node in subschemas(self._document) if isinstance(node.get("required"), list)
         )
         return frozenset(name for names in lists for name in names if isinstance(name, str))
 
@@ -160,7 +162,7 @@ class OutputSchema:
 
 def _repoint(schema: dict[str, Any]) -> None:
     """Make pointers into the schema follow it to its place as the first alternative."""
-    for node in objects_in(schema, with_embedded=False):
+    for node in subschemas(schema, with_embedded=False):
         target = node.get("$ref")
         if is_pointer(target) and not target.startswith(("#/$defs/", "#/definitions/")):
             node["$ref"] = f"#/anyOf/0{target[1:]}"

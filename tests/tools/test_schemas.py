@@ -5,7 +5,8 @@ import json
 import pytest
 
 from mcp_guard.arguments.refusals import Refusal
-from mcp_guard.tools.schemas import Schema
+from mcp_guard.tools.schemas import OutputSchema, Schema
+from mcp_guard.wire import codec
 from tests.arguments.calls import INTEGER, check, one
 
 TOLERATED = [
@@ -108,3 +109,17 @@ def test_too_many_values_go_unvalidated_but_commas_in_a_string_are_no_values(mon
     monkeypatch.setattr("mcp_guard.tools.schemas.MOST_VALUES", 10)
     assert check({"v": [0] * 11}, one(INTEGER)) is None
     assert isinstance(check({"v": ['\\",' * 50]}, one(INTEGER)), Refusal)
+
+
+@pytest.mark.parametrize("keyword", ["const", "enum"])
+def test_a_value_that_looks_like_a_schema_stays_a_value(keyword):
+    value = {"pattern": "(?=a)", "$ref": "#/a"}
+    schema = {keyword: value if keyword == "const" else [value]}
+    assert check({"v": value}, one(schema), validate="strict") is None
+    assert json.loads(bytes(OutputSchema(codec.raw(schema)).widened))["anyOf"][0] == schema
+
+
+def test_a_property_with_the_name_of_a_keyword_is_still_a_schema():
+    schema = {"anyOf": [INTEGER, {"properties": {"enum": {"$ref": "#/anyOf/0"}}}]}
+    [moved, _] = json.loads(bytes(OutputSchema(codec.raw(schema)).widened))["anyOf"]
+    assert moved["anyOf"][1]["properties"]["enum"] == {"$ref": "#/anyOf/0/anyOf/0"}
