@@ -29,6 +29,8 @@ _PAUSE_SECONDS = 0.001
 
 
 class Folder:
+    """The files of a store. Any method may raise OSError."""
+
     def __init__(self, path: str, max_bytes: int, ttl_seconds: float) -> None:
         self.path = path
         self._max_bytes = max_bytes

@@ -31,7 +31,7 @@ class FolderStore(Store):
         super().__init__(max_bytes, ttl_seconds)
         self._fallback = TemporaryStore(max_bytes, ttl_seconds)
         self._unwritten: dict[str, tuple[threading.Thread, list[memoryview]]] = {}
-        """By key, each record that is being written in the background, after its writer."""
+        """Of each key that is being written in the background: the thread, and the record."""
         self._names_by_session: dict[bytes, set[str]] = defaultdict(set)
         self._has_written = False
         self._away_until = 0.0
@@ -54,7 +54,7 @@ class FolderStore(Store):
         try:
             write_to_disk(lambda: self._write(new, pieces), lambda: self._folder.free_disk_space(new))
         except OSError as error:
-            self._note_failure(error)
+            self._after_failure(error)
             self._fallback.keep(new, pieces)
             self._warn(f"the cache folder cannot be used ({error.strerror}), so ids end with this guard")
             return
@@ -86,7 +86,7 @@ class FolderStore(Store):
             try:
                 self._folder.add_note(note)
             except (OSError, NoRoom) as error:
-                self._note_failure(error)
+                self._after_failure(error)
 
     def notes_since(self, place: Any) -> tuple[Any, list[bytes]]:
         with suppress(OSError):
@@ -105,6 +105,7 @@ class FolderStore(Store):
         self._fallback.close()
 
     def _write(self, new: RecordInfo, pieces: list[memoryview]) -> None:
+        """Create a record's file and fill it, in the background if it is large."""
         key, name = new.name, record_file.file_name(new.name)
         file, header = self._folder.create(new._replace(name=name))
 
@@ -144,6 +145,7 @@ class FolderStore(Store):
         if self._folder.next_sweep < math.inf:
             self._timer.set(self._folder.next_sweep)
 
-    def _note_failure(self, error: Exception) -> None:
-        if isinstance(error, TimeoutError):  # so that a suspended guard does not slow each call
+    def _after_failure(self, error: Exception) -> None:
+        """Stay away if the lock was not to be had, so that a suspended guard does not slow each call."""
+        if isinstance(error, TimeoutError):
             self._away_until = time.monotonic() + _STAY_AWAY_SECONDS

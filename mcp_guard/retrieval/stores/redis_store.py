@@ -28,7 +28,6 @@ _DEADLINES, _SIZES, _OWNERS, _NOTES = (_PREFIX + name for name in ("deadlines", 
 _MOST_NOTES = 1024
 _WRITE_BYTES = 1 << 20
 """The timeout is on each write, so that it measures progress and not the size of a record."""
-_LONGEST_TTL_SECONDS = 10**9
 _FAILURES = (redis.RedisError, OSError, UnicodeError)  # the last is for a malformed host name
 
 # Drops the records named, and more if other replicas have filled the room since. Then it creates the
@@ -97,7 +96,7 @@ class RedisStore(Store):
                 "store is not a valid URL: write redis://[USER:PASSWORD@]HOST[:PORT][/DB], "
                 "with any special characters in the password percent-encoded"
             ) from None
-        self._ttl_milliseconds = math.ceil(min(ttl_seconds, _LONGEST_TTL_SECONDS) * 1000)
+        self._ttl_milliseconds = math.ceil(self._ttl_seconds * 1000)
         self._away_until = 0.0
         self._failure = ""
 

@@ -28,9 +28,10 @@ class NoRoom(Exception):
 
 
 class RecordInfo(NamedTuple):
-    """What a store knows of a record without its key. Times are seconds since the epoch."""
+    """What a store knows of a record without reading it. Times are seconds since the epoch."""
 
     name: str
+    """Its key, or the hash of it under which the store files it."""
     size: int
     owner: bytes
     """Empty if it is no session's."""

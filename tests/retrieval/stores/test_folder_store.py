@@ -199,6 +199,15 @@ def test_only_the_new_notes_are_read_and_one_that_was_half_written_is_read_again
     assert store.notes_since(place)[1] == [b"third"]
 
 
+@pytest.mark.parametrize("ttl_seconds", [9_999_999_999, 1e300])
+def test_notes_that_are_meant_to_last_for_ever_survive_a_recount(opened, folder, ttl_seconds):
+    store = opened(ttl_seconds=ttl_seconds)
+    store.add_note(b"note")
+    (folder / "tally").unlink()
+    store.sweep()
+    assert store.notes_since(None)[1] == [b"note"]
+
+
 def test_notes_reach_other_guards_and_the_oldest_make_room(opened, folder):
     writer, reader = opened(max_bytes=80_000), opened()
     assert reader.notes_since(None)[1] == []
