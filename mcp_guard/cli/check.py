@@ -3,7 +3,6 @@
 import os
 import tempfile
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import IO, TypeVar
 
@@ -12,6 +11,7 @@ import anyio
 from mcp_guard.cli.options import GuardParser
 from mcp_guard.cli.probe import UPSTREAMS, GuardConfig, Probe, read_guards, run_probes
 from mcp_guard.cli.terminal import counted, one_line, printable, show, table
+from mcp_guard.config.precedence import matches
 from mcp_guard.config.settings import Config, Server
 from mcp_guard.config.targets import Remote
 from mcp_guard.runtime.session import Session
@@ -22,7 +22,6 @@ from mcp_guard.wire.protocol import STATELESS_REVISIONS
 
 T = TypeVar("T")
 
-_HEADINGS = ("tool", "access", "cap", "preview", "keep", "retain", "validate", "arguments", "if larger")
 _STDERR_BYTES = 4096
 _STDERR_LINES = 15
 
@@ -53,11 +52,7 @@ def main(argv: list[str]) -> int:
         "With --client alone, check each guarded entry of that client's config.",
     )
     parser.add_argument(
-        "--timeout",
-        type=float,
-        default=60,
-        metavar="SECONDS",
-        help="how long to wait for a server (default 60)",
+        "--timeout", type=float, default=60, metavar="SECONDS", help="the wait for a server (default: 60)"
     )
     options, guards = read_guards(parser, argv)
     if not options.timeout > 0:
@@ -146,7 +141,7 @@ def _describe(check: _ServerCheck) -> list[str]:
     else:
         state = f"ok, {found.identity}, revision {found.revision}, {counted(len(found.tools), 'tool')}"
         if found.tools:
-            details += table([_HEADINGS, *(_limits(server, tool) for tool in found.tools)], right=(2, 3, 7))
+            details += table([_limits(server, tool) for tool in found.tools], right=(2, 3, 7))
         details += [one_line(problem) for tool in found.tools for problem in _problems(tool)]
     key = check.guard.key
     if key and server.settings.entry not in (None, key):
@@ -155,21 +150,21 @@ def _describe(check: _ServerCheck) -> list[str]:
     return [one_line(f"{name}: {state}"), *(f"  {line}" for line in details)]
 
 
-def _limits(server: Server, tool: Tool) -> list[str]:
+def _limits(server: Server, tool: Tool) -> dict[str, str]:
     settings = server.for_tool(tool.name)
     if settings.hidden:
-        return [tool.name, "hidden", *[""] * (len(_HEADINGS) - 2)]
-    return [
-        tool.name,
-        "read-only" if tool.read_only else "changes state",
-        f"{settings.max_tool_result_bytes:,}",
-        f"{settings.preview:,}",
-        settings.keep,
-        "yes" if settings.retain else "no",
-        settings.validate,
-        f"{settings.max_argument_bytes:,}",
-        "shrink" if settings.shrinks_arguments(read_only=tool.read_only) else "reject",
-    ]
+        return {"tool": tool.name, "access": "hidden"}
+    return {
+        "tool": tool.name,
+        "access": "read-only" if tool.read_only else "changes state",
+        "cap": f"{settings.max_tool_result_bytes:,}",
+        "preview": f"{settings.preview:,}",
+        "keep": settings.keep,
+        "retain": "yes" if settings.retain else "no",
+        "validate": settings.validate,
+        "arguments": f"{settings.max_argument_bytes:,}",
+        "if larger": "shrink" if settings.shrinks_arguments(read_only=tool.read_only) else "reject",
+    }
 
 
 def _problems(tool: Tool) -> list[str]:
@@ -181,18 +176,15 @@ def _problems(tool: Tool) -> list[str]:
 
 
 def _unused_tables(checks: list[_ServerCheck]) -> list[str]:
-    """A slip in a table's name is no error, yet it leaves the tool unhidden or its cap unset."""
-    tables: dict[str, str] = {}
-    used = set()
-    for check in checks:
-        found = check.found
-        tables |= check.server.tool_tables
-        for place, glob in check.server.tool_tables.items():
-            if found is None or any(
-                tool.name == glob or fnmatchcase(tool.name, glob) for tool in found.tools
-            ):
-                used.add(place)
-    return [one_line(f"{place} matches no tool.") for place in tables if place not in used]
+    """Name the tool tables that match no tool. Such a slip is no error, yet it leaves a cap unset."""
+    places = {place: None for check in checks for place in check.server.tool_tables}
+    used = {
+        place
+        for check in checks
+        for place, pattern in check.server.tool_tables.items()
+        if check.found is None or any(matches(pattern, tool.name) for tool in check.found.tools)
+    }
+    return [one_line(f"{place} matches no tool.") for place in places if place not in used]
 
 
 def _conclusion(guards: list[GuardConfig], servers: int, failures: int) -> str:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from mcp_guard.config import values
-from mcp_guard.config.settings import SETTINGS
 from mcp_guard.errors import ConfigError, nearest
 
 
@@ -21,6 +19,9 @@ class Parser(argparse.ArgumentParser):
         )
 
     def add_settings(self, keys: Iterable[str]) -> None:
+        from mcp_guard.config import values  # `stats` has no settings, and is spared these
+        from mcp_guard.config.settings import SETTINGS
+
         group = self.add_argument_group(
             "settings",
             "Each is also a variable (MCP_GUARD_KEEP) and a config key (keep).\nA SIZE may be 128KB or 1MiB.",

@@ -81,13 +81,9 @@ def _config(parser: GuardParser, argv: list[str], entry: Entry) -> Config:
 
 def _inherited(entry: Entry) -> dict[str, str]:
     """Our own environment, less the guard's settings where the client would not pass them on."""
-    passed_on = entry.launch.get("env_vars") or ()
+    settings = (PREFIX, "XDG_CONFIG_HOME")
     return {
-        name: value
-        for name, value in os.environ.items()
-        if entry.client.inherits_environment
-        or name in passed_on
-        or not name.startswith((PREFIX, "XDG_CONFIG_HOME"))
+        name: os.environ[name] for name in os.environ if entry.inherits(name) or not name.startswith(settings)
     }
 
 

@@ -6,9 +6,9 @@ import math
 import os
 from bisect import bisect_right
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
-from itertools import accumulate, pairwise
-from typing import Annotated
+from dataclasses import dataclass, field, fields
+from itertools import accumulate, chain, pairwise
+from typing import Annotated, Any
 
 import msgspec
 
@@ -22,14 +22,19 @@ from mcp_guard.runtime.events import FORMAT_VERSION, RECORD_START
 BUCKET_LIMITS = tuple(512 * 4**step for step in range(8))
 """The largest size in each bucket of a histogram. One is the default cap. A last bucket has the rest."""
 
+_PERCENTILES = {"p50_bytes": 50, "p99_bytes": 99, "largest_bytes": 100}
+
 _Bytes = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 
 
-class _Versioned(msgspec.Struct, gc=False):
+class _Versioned(msgspec.Struct):
+    """What a record of any format has."""
+
     version: int
 
 
-class _Event(_Versioned):
+class _Event(msgspec.Struct, gc=False):
+    version: Annotated[int, msgspec.Meta(le=FORMAT_VERSION)]
     server: str
     tool: str
     outcome: Outcome
@@ -53,47 +58,28 @@ class ToolCounts:
     clips_read: int = 0
     retrievals: int = 0
     bytes_retrieved: int = 0
-    bytes_cut: int = 0
+    bytes_saved: int = 0
     sizes: list[int] = field(default_factory=list)
     """Of the results that the server gave. A refused, failed or cancelled call has none."""
 
 
-@dataclass(frozen=True)
-class ToolSummary:
-    calls: int
-    p50_bytes: int | None
-    p99_bytes: int | None
-    largest_bytes: int | None
-    clips: int
-    refusals: int
-    clips_read: int
-    retrievals: int
-    bytes_retrieved: int
-    bytes_saved: int
-    histogram: list[int]
+Summary = dict[str, Any]
+"""A row of the report, as `--json` gives it."""
 
 
-def summarize(*parts: ToolCounts) -> ToolSummary:
-    sizes = sorted(size for part in parts for size in part.sizes)
+def summarize(*parts: ToolCounts) -> Summary:
+    sizes = sorted(chain.from_iterable(part.sizes for part in parts))
     edges = [0, *(bisect_right(sizes, limit) for limit in BUCKET_LIMITS), len(sizes)]
-
-    def percentile(percent: int) -> int | None:
-        """By nearest rank, so it is always a size that was seen."""
-        return sizes[(len(sizes) * percent - 1) // 100] if sizes else None
-
-    return ToolSummary(
-        calls=sum(part.calls for part in parts),
-        p50_bytes=percentile(50),
-        p99_bytes=percentile(99),
-        largest_bytes=percentile(100),
-        clips=sum(part.clips for part in parts),
-        refusals=sum(part.refusals for part in parts),
-        clips_read=sum(part.clips_read for part in parts),
-        retrievals=sum(part.retrievals for part in parts),
-        bytes_retrieved=sum(part.bytes_retrieved for part in parts),
-        bytes_saved=sum(part.bytes_cut - part.bytes_retrieved for part in parts),
-        histogram=[end - start for start, end in pairwise(edges)],
-    )
+    keys = [own.name for own in fields(ToolCounts) if own.name != "sizes"]
+    return {
+        **{key: sum(getattr(part, key) for part in parts) for key in keys},
+        # By nearest rank, so each is a size that was seen.
+        **{
+            key: sizes[(len(sizes) * rank - 1) // 100] if sizes else None
+            for key, rank in _PERCENTILES.items()
+        },
+        "histogram": [end - start for start, end in pairwise(edges)],
+    }
 
 
 @dataclass(slots=True)
@@ -121,36 +107,34 @@ class EventTotals:
             counts = clip.counts if clip else self.tools[record.server, record.tool]
             counts.retrievals += 1
             counts.bytes_retrieved += record.sent_bytes
+            counts.bytes_saved -= record.sent_bytes
             if clip and not clip.was_read:
                 clip.was_read = True
                 counts.clips_read += 1
 
     def read(self, path: str) -> None:
-        """Raises OSError, or ConfigError for a file that is not an events file of our format."""
+        """Add a file's records. Raises OSError, or ConfigError if it is no events file of our format."""
         records_before, foreign = self._records, False
         with open(path, "rb") as file:
             for number, line in enumerate(file, 1):
                 try:
-                    record = _decode(line)
+                    self._add(_decode(line))
                 except _UNREADABLE:
                     line = line.removeprefix(codecs.BOM_UTF8).strip()
                     self._salvage(line, path, number)
                     foreign = foreign or not _may_be_torn(line)
-                else:
-                    _check_version(record, path, number)
-                    self._add(record)
         if foreign and self._records == records_before:
             raise ConfigError(
                 f"{path} holds no records: give a file as --events wrote it (JSON Lines, in UTF-8)"
             )
 
     def _salvage(self, line: bytes, path: str, number: int) -> None:
-        """Another guard may have appended its record to a torn one."""
+        """Add the whole records in an unreadable line: another guard may have appended to a torn one."""
         first, *others = line.split(RECORD_START)
         torn = False
         for piece in filter(None, [first, *(RECORD_START + other for other in others)]):
             try:
-                _check_version(msgspec.json.decode(piece, type=_Versioned), path, number)
+                _check_version(piece, path, number)
                 self._add(_decode(piece))
             except _UNREADABLE:
                 torn = True
@@ -169,16 +153,16 @@ class EventTotals:
             counts.refusals += 1
         if record.clipped:
             counts.clips += 1
-            counts.bytes_cut += max(0, record.result_bytes - record.sent_bytes)
+            counts.bytes_saved += max(0, record.result_bytes - record.sent_bytes)
             self._latest[record.server] = clip = _StoredClip(counts)
             if record.original:
                 self._clips[record.original] = clip
 
 
-def _check_version(record: _Versioned, path: str, number: int) -> None:
-    if record.version > FORMAT_VERSION:
+def _check_version(record: bytes, path: str, number: int) -> None:
+    if (version := msgspec.json.decode(record, type=_Versioned, strict=False).version) > FORMAT_VERSION:
         raise ConfigError(
-            f"{path}, line {number}: the record has format version {record.version}, and this mcp-guard "
+            f"{path}, line {number}: the record has format version {version}, and this mcp-guard "
             f"reads version {FORMAT_VERSION}: upgrade it"
         )
 
@@ -187,23 +171,8 @@ def _may_be_torn(line: bytes) -> bool:
     return RECORD_START.startswith(line[: len(RECORD_START)]) and not line.endswith(b"}")
 
 
-_HEADINGS = (
-    "server",
-    "tool",
-    "calls",
-    "p50",
-    "p99",
-    "largest",
-    "clips",
-    "read",
-    "refusals",
-    "saved",
-    "sizes",
-)
 _HEIGHTS = "·▁▂▃▄▅▆▇█"
 _BAR_CELLS = 30
-
-Row = tuple[str, str, ToolSummary]
 
 
 def main(argv: list[str]) -> int:
@@ -219,53 +188,45 @@ def main(argv: list[str]) -> int:
         except OSError as error:
             raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     totals.charge_retrievals()
-    rows = [(server, tool, summarize(counts)) for (server, tool), counts in sorted(totals.tools.items())]
-    rows.sort(key=lambda row: row[2].largest_bytes or 0, reverse=True)
-    total = summarize(*totals.tools.values())
-    show((_as_json if options.json else _as_text)(rows, total, totals.skipped_lines))
+    rows = [
+        {"server": server, "tool": tool, **summarize(counts)}
+        for (server, tool), counts in sorted(totals.tools.items())
+    ]
+    rows.sort(key=lambda row: row["largest_bytes"] or 0, reverse=True)
+    total, skipped = summarize(*totals.tools.values()), totals.skipped_lines
+    report = {"tools": rows, "total": total, "histogram_limits": BUCKET_LIMITS, "skipped_lines": skipped}
+    show([json.dumps(report, indent=2)] if options.json else _as_text(rows, total, skipped))
     return 0
 
 
-def _as_json(rows: list[Row], total: ToolSummary, skipped_lines: int) -> list[str]:
-    report = {
-        "tools": [{"server": server, "tool": tool, **asdict(summary)} for server, tool, summary in rows],
-        "total": asdict(total),
-        "histogram_limits": BUCKET_LIMITS,
-        "skipped_lines": skipped_lines,
-    }
-    return [json.dumps(report, indent=2)]
-
-
-def _as_text(rows: list[Row], total: ToolSummary, skipped_lines: int) -> list[str]:
+def _as_text(rows: list[Summary], total: Summary, skipped_lines: int) -> list[str]:
     lines = ["No calls are recorded yet."]
     if rows:
-        shown = [*rows, ("total", "", total)] if len(rows) > 1 else rows
-        lines = table([_HEADINGS, *(_cells(*row) for row in shown)], right=range(2, 10))
-    if total.clips or total.retrievals:
-        cost = f"{counted(total.retrievals, 'retrieval')} cost {_size(total.bytes_retrieved)}"
-        lines += [
-            "",
-            f"The model read more of {total.clips_read:,} of {counted(total.clips, 'clip')}: {cost}.",
-        ]
-    if any(total.histogram):
-        lines += ["", *_histogram(total.histogram)]
+        shown = [*rows, {"server": "total", "tool": "", **total}] if len(rows) > 1 else rows
+        lines = table([_cells(row) for row in shown], right=range(2, 10))
+    if total["clips"] or total["retrievals"]:
+        read = f"{total['clips_read']:,} of {counted(total['clips'], 'clip')}"
+        cost = f"{counted(total['retrievals'], 'retrieval')} cost {_size(total['bytes_retrieved'])}"
+        lines += ["", f"The model read more of {read}: {cost}."]
+    if any(total["histogram"]):
+        lines += ["", *_histogram(total["histogram"])]
     if skipped_lines:
         lines += ["", f"Skipped {counted(skipped_lines, 'torn or unreadable line')}."]
     return lines
 
 
-def _cells(server: str, tool: str, summary: ToolSummary) -> list[str]:
-    return [
-        server,
-        tool,
-        f"{summary.calls:,}",
-        *map(_size, (summary.p50_bytes, summary.p99_bytes, summary.largest_bytes)),
-        f"{summary.clips:,}",
-        f"{summary.clips_read:,}",
-        f"{summary.refusals:,}",
-        _size(summary.bytes_saved),
-        "".join(_HEIGHTS[height] for height in _scaled(summary.histogram, len(_HEIGHTS) - 1)),
-    ]
+def _cells(row: Summary) -> dict[str, str]:
+    return {
+        "server": row["server"],
+        "tool": row["tool"],
+        "calls": f"{row['calls']:,}",
+        **{key.removesuffix("_bytes"): _size(row[key]) for key in _PERCENTILES},
+        "clips": f"{row['clips']:,}",
+        "read": f"{row['clips_read']:,}",
+        "refusals": f"{row['refusals']:,}",
+        "saved": _size(row["bytes_saved"]),
+        "sizes": "".join(_HEIGHTS[height] for height in _scaled(row["histogram"], len(_HEIGHTS) - 1)),
+    }
 
 
 def _histogram(counts: list[int]) -> list[str]:
@@ -273,12 +234,15 @@ def _histogram(counts: list[int]) -> list[str]:
     # Rounded down, so that 100% means every one.
     shares = [f"{1000 * so_far // sum(counts) / 10:.1f}%" for so_far in accumulate(counts)]
     bars = ["█" * length for length in _scaled(counts, _BAR_CELLS)]
-    rows = zip(labels, (f"{count:,}" for count in counts), shares, bars, strict=True)
-    return table([("size", "results", "so far", ""), *rows], right=range(3))
+    rows = [
+        {"size": label, "results": f"{count:,}", "so far": share, "": bar}
+        for label, count, share, bar in zip(labels, counts, shares, bars, strict=True)
+    ]
+    return table(rows, right=range(3))
 
 
 def _scaled(counts: list[int], top: int) -> list[int]:
-    """Rounded up, as the one huge result among thousands is the one that matters."""
+    """Each count as a length up to `top`. Rounded up, as the one huge result among thousands matters."""
     return [math.ceil(top * count / max(1, *counts)) for count in counts]
 
 

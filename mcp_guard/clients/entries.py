@@ -116,6 +116,10 @@ class Entry:
             raise CannotRewrite(f"the guard has no transport of the type {kind!r}")
         return _TRANSPORTS[kind]
 
+    def inherits(self, variable: str) -> bool:
+        """Whether the client passes a variable of the user's shell on to this server."""
+        return self.client.inherits_environment or variable in names_at(self.launch, "env_vars")
+
     def mapping(self, key: str) -> Table:
         value = self.launch.get(key) or {}
         if not isinstance(value, dict):
@@ -147,6 +151,12 @@ def table_at(table: Table, path: KeyPath) -> Table:
         inner = table.get(key)
         table = inner if isinstance(inner, dict) else {}
     return table
+
+
+def names_at(table: Table, *path: str) -> list[str]:
+    """The list that the keys lead to, as text. It is empty if there is none."""
+    names = table_at(table, path[:-1]).get(path[-1])
+    return [*map(str, names)] if isinstance(names, list) else []
 
 
 def _whose(path: Path, root: Table, hint: Client | None) -> Client:

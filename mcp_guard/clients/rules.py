@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mcp_guard.clients.document import KeyPath, Table, read_document
-from mcp_guard.clients.entries import ClientFile, Entry, read_client_file, table_at
+from mcp_guard.clients.entries import ClientFile, Entry, names_at, read_client_file, table_at
 from mcp_guard.clients.registry import find_files, user_folders
 from mcp_guard.clients.tool_names import name_in_client
 
@@ -33,17 +33,17 @@ def hidden_tools(entry: Entry) -> dict[str, bool]:
     for key in _ALLOWED_TOOLS_KEYS:
         if isinstance(entry.table.get(key), list):
             # Gemini CLI also takes `name(arguments)`.
-            hidden = {"*": True} | {name.partition("(")[0]: False for name in _names(entry.table, key)}
-    return hidden | {name: True for key in _DENIED_TOOLS_KEYS for name in _names(entry.table, key)}
+            hidden = {"*": True} | {name.partition("(")[0]: False for name in names_at(entry.table, key)}
+    return hidden | {name: True for key in _DENIED_TOOLS_KEYS for name in names_at(entry.table, key)}
 
 
 def blocking_rules(entry: Entry, tool: str) -> Iterator[str]:
     """A sentence for each rule that would keep the model from the retrieval tool."""
     for key in _ALLOWED_TOOLS_KEYS:
-        if isinstance(entry.table.get(key), list) and not {tool, "*"} & {*_names(entry.table, key)}:
+        if isinstance(entry.table.get(key), list) and not {tool, "*"} & {*names_at(entry.table, key)}:
             yield _hides(f"`{key}`", f'"{tool}",')
     for key in _APPROVED_TOOLS_KEYS:
-        if (approved := _names(entry.table, key)) and tool not in approved:
+        if (approved := names_at(entry.table, key)) and tool not in approved:
             yield _leaves_unapproved(f"`{key}`", f'"{tool}",')
     if rules := _RULES_ELSEWHERE.get(entry.client.name):
         yield from rules(entry, tool)
@@ -56,17 +56,17 @@ def _switched_off(file: ClientFile) -> set[str]:
         own = file.document.value if "projects" in file.document.value else _read(_claude_own_file())
         projects = table_at(own, ("projects",))
         tables = [table_at(projects, (folder,)) for folder in projects if _is_here(folder)]
-        off += (name for table in tables for name in _names(table, "disabledMcpServers"))
+        off += (name for table in tables for name in names_at(table, "disabledMcpServers"))
         if file.path.name == ".mcp.json":
             tables += map(_read, _claude_settings(file.path.absolute().parent))
-            off += (name for table in tables for name in _names(table, "disabledMcpjsonServers"))
+            off += (name for table in tables for name in names_at(table, "disabledMcpjsonServers"))
     elif file.client.name == "gemini":
         switches = _read(_gemini_folder() / "mcp-server-enablement.json")
         denied = [name for name in switches if table_at(switches, (name,)).get("enabled") is False]
         names = {entry.name: _folded(entry.name) for entry in file.entries()}
         for settings in _gemini_settings(file).values():
-            denied += _names(settings, "mcp", "excluded")
-            if allowed := {*map(_folded, _names(settings, "mcp", "allowed"))}:
+            denied += names_at(settings, "mcp", "excluded")
+            if allowed := {*map(_folded, names_at(settings, "mcp", "allowed"))}:
                 denied += {*names.values()} - allowed
         off += (name for name, folded in names.items() if folded in map(_folded, denied))
     elif file.client.name in ("codex", "opencode"):  # a project's file can switch off a server of the user's
@@ -90,7 +90,7 @@ def _claude_code_rules(entry: Entry, tool: str) -> Iterator[str]:
     prefix = name.removesuffix(tool)
     project = entry.file.path.parent if entry.file.path.name == ".mcp.json" else Path(entry.project or "")
     files = {path: _read(path) for path in _claude_settings(project.absolute())}
-    allowed = {path: _names(settings, "permissions", "allow") for path, settings in files.items()}
+    allowed = {path: names_at(settings, "permissions", "allow") for path, settings in files.items()}
     if not any(
         rule == prefix[:-2] or fnmatchcase(name, rule) for rules in allowed.values() for rule in rules
     ):
@@ -100,7 +100,7 @@ def _claude_code_rules(entry: Entry, tool: str) -> Iterator[str]:
                 break
     for path, settings in files.items():
         for key in ("deny", "ask"):
-            for rule in _names(settings, "permissions", key):
+            for rule in names_at(settings, "permissions", key):
                 if rule.startswith(prefix) and rule != f"{prefix}*" and fnmatchcase(name, rule):
                     yield f'"{rule}" in `permissions.{key}` of {path} also matches the tool {name}.'
 
@@ -109,14 +109,14 @@ def _gemini_rules(entry: Entry, tool: str) -> Iterator[str]:
     name, every_tool = (name_in_client(own, "gemini", entry.name) for own in (tool, "*"))
     files = _gemini_settings(entry.file)
     trusted = entry.table.get("trust") or any(
-        entry.name in _names(settings, "mcp", "allowed") for settings in files.values()
+        entry.name in names_at(settings, "mcp", "allowed") for settings in files.values()
     )
     if name is None or every_tool is None or trusted:
         return
     prefix = every_tool[:-1]
     # Where the user's approvals are, which tools each names, and the line that would approve ours.
     approvals = [
-        (f"`tools.{key}` in {path}", _names(settings, "tools", key), f'"{name}",')
+        (f"`tools.{key}` in {path}", names_at(settings, "tools", key), f'"{name}",')
         for path, settings in files.items()
         for key in ("allowed", "core")
     ]
@@ -137,7 +137,7 @@ def _allowed_by_policy(policy: Table, server: str, prefix: str) -> Iterator[str]
     for rule in rules if isinstance(rules, list) else []:
         if isinstance(rule, dict) and rule.get("decision") == "allow":
             owner = rule.get("mcpName")
-            for name in _names(rule, "toolName") or [str(rule.get("toolName", "*"))]:
+            for name in names_at(rule, "toolName") or [str(rule.get("toolName", "*"))]:
                 if owner in (None, server, "*"):
                     yield name if owner is None or name.startswith(prefix) else prefix + name
 
@@ -206,11 +206,6 @@ def _gemini_settings(file: ClientFile) -> dict[Path, Table]:
 def _read(path: Path) -> Table:
     """A file's value, empty if it is missing. A broken one raises ConfigError: it may switch a server off."""
     return read_document(path).value if path.is_file() else {}
-
-
-def _names(table: Table, *path: str) -> list[str]:
-    names = table_at(table, path[:-1]).get(path[-1])
-    return [*map(str, names)] if isinstance(names, list) else []
 
 
 def _folded(name: str) -> str:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from mcp_guard.clients.limits import PRESET_PREVIEW_BYTES, PRESETS, ClientLimits
-from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, LISTEN_KEYS, TOOL_KEYS, Settings, ToolSettings
+from mcp_guard.config.settings import DEFAULT_RESULT_BYTES, LISTEN_KEYS, Settings, ToolSettings
 from mcp_guard.config.sources import Table
 from mcp_guard.errors import ConfigError
 
@@ -15,20 +15,17 @@ ToolTables = Sequence[Mapping[str, Table]]
 """The global tool tables, then the server's, each by its name or glob."""
 
 _CAP, _PREVIEW = "max_tool_result_bytes", "preview_bytes"
-_DERIVED = ("preset", "preview_is_presets")
 _CACHED_TOOLS = 1024
 _LONGEST_CACHED_NAME = 256
 
 
 def settings_of(layers: Sequence[Table], *, listening: bool) -> Settings:
-    values = _weigh(layers)
-    for key, value in list(values.items()):
-        if isinstance(value, ConfigError):
-            if listening or key not in LISTEN_KEYS:
-                raise value
-            del values[key]
+    """The settings that the layers give. A variable that is unset is an error if this run needs it."""
+    for key, value in _weigh(layers).items():
+        if isinstance(value, ConfigError) and (listening or key not in LISTEN_KEYS):
+            raise value
     _refuse_a_preview_over_the_cap(layers)
-    return Settings(**_fitted(values))
+    return _settings(layers)
 
 
 def tool_lookup(layers: Sequence[Table], tools: ToolTables) -> Callable[[str], ToolSettings]:
@@ -42,8 +39,7 @@ def tool_lookup(layers: Sequence[Table], tools: ToolTables) -> Callable[[str], T
                 _refuse_a_preview_over_the_cap([*layers, *_matching(tools, pattern)])
 
     def look_up(tool: str) -> ToolSettings:
-        values = _fitted(_weigh([*layers, *_matching(tools, tool)]))
-        return ToolSettings(**{key: values[key] for key in (*TOOL_KEYS, *_DERIVED) if key in values})
+        return _settings([*layers, *_matching(tools, tool)])
 
     if not any(tools):
         for_all = look_up("")
@@ -52,17 +48,26 @@ def tool_lookup(layers: Sequence[Table], tools: ToolTables) -> Callable[[str], T
     return lambda tool: cached(tool) if len(tool) <= _LONGEST_CACHED_NAME else look_up(tool)
 
 
+def matches(pattern: str, tool: str) -> bool:
+    """Whether a tool table with this name or glob is for the tool."""
+    is_glob = "*" in pattern or "?" in pattern or "[" in pattern  # no other is worth compiling
+    return pattern == tool or (is_glob and fnmatchcase(tool, pattern))
+
+
 def _matching(tools: ToolTables, tool: str) -> list[Table]:
-    found = []
-    for tables in tools:
-        found += [tables[glob] for glob in tables if _is_glob(glob) and fnmatchcase(tool, glob)]
-        if tool in tables:
-            found.append(tables[tool])
-    return found
+    """A tool's tables as layers. Its exact name beats any glob."""
+    return [
+        tables[pattern]
+        for tables in tools
+        for pattern in sorted((own for own in tables if matches(own, tool)), key=lambda own: own == tool)
+    ]
 
 
-def _is_glob(pattern: str) -> bool:
-    return "*" in pattern or "?" in pattern or "[" in pattern
+def _settings(layers: Sequence[Table]) -> Settings:
+    values = {key: value for key, value in _weigh(layers).items() if not isinstance(value, ConfigError)}
+    if _PREVIEW in values:
+        values[_PREVIEW] = min(values[_PREVIEW], _cap(values))
+    return Settings(**values)
 
 
 def _weigh(layers: Sequence[Table]) -> dict[str, Any]:
@@ -89,10 +94,6 @@ def _preset(client: ClientLimits, given: Mapping[str, Any]) -> dict[str, Any]:
 def _cap(values: Mapping[str, Any]) -> int:
     cap: int = values.get(_CAP, DEFAULT_RESULT_BYTES)
     return cap
-
-
-def _fitted(values: dict[str, Any]) -> dict[str, Any]:
-    return values | {_PREVIEW: min(values[_PREVIEW], _cap(values))} if _PREVIEW in values else values
 
 
 def _refuse_a_preview_over_the_cap(layers: Sequence[Table]) -> None:

@@ -102,17 +102,16 @@ async def _until_stopped(serve: Callable[[Endpoint], Awaitable[bool]], limit: in
 
 async def serve_http(config: Config, host: str, port: int) -> None:
     """Serve clients until a signal comes. Raises ConfigError for an unsafe set-up, and OSError."""
-    from mcp_guard.system import allocator
     from mcp_guard.transports.http.server.http_server import HttpServer
 
     async def trim_when_quiet() -> None:
         """A shared guard runs for weeks, and should not stay as large as its busiest moment made it."""
         while True:
             await in_flight().wait_until_quiet(_QUIET_SECONDS)
-            allocator.trim()
+            processes.trim_heap()
 
     signals = anyio.Semaphore(0)
-    allocator.share_one_heap()
+    processes.share_one_heap()
     async with open_service(config) as service:
         server = HttpServer(config.settings, host, port)
         async with stop_signals(signals.release), anyio.create_task_group() as tasks:

@@ -1,4 +1,4 @@
-"""Start a process, limit it, and end it with all that it started."""
+"""Start a process, end it with all that it started, and bound what this one uses."""
 
 import os
 import signal
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mcp_guard.config.targets import Command
 
 _PR_SET_PDEATHSIG = 1
+_M_ARENA_MAX = -8
 
 if sys.platform == "win32":
     from mcp_guard.system import windows
@@ -131,3 +132,21 @@ def limit_resources(memory_bytes: int, cpu_seconds: int) -> None:
         for limit, value in limits.items():
             with suppress(ValueError, OSError):  # already lower, or not one that macOS has
                 resource.setrlimit(limit, (value, value))
+
+
+def share_one_heap() -> None:
+    """Keep all threads on the heap that `trim_heap` can trim to its end. Under the GIL, more gain nothing."""
+    _call_glibc("mallopt", _M_ARENA_MAX, 1)
+
+
+def trim_heap() -> None:
+    """Give freed memory back to the system. glibc keeps some 30 to 60 MB for each thread that was busy."""
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        if function := getattr(ctypes.CDLL(None), name, None):  # musl may lack it
+            function(*arguments)
