@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from mcp_guard.cli.parser import Parser, flag_of, given
 from mcp_guard.cli.terminal import complain, counted, one_line, printable
@@ -18,7 +19,8 @@ from mcp_guard.clients.rules import blocking_rules
 from mcp_guard.clients.secrets import masked_diff
 from mcp_guard.clients.wrapping import Plan, plan_wrap
 from mcp_guard.config.settings import FLAG_KEYS, LISTEN_KEYS
-from mcp_guard.config.sources import Table, variable_name
+from mcp_guard.config.sources import Table, UnsetVariable, variable_name
+from mcp_guard.config.targets import Remote
 from mcp_guard.errors import ConfigError
 from mcp_guard.system.files import replace_file
 
@@ -39,13 +41,18 @@ def main(argv: list[str]) -> int:
     options = parser.read(argv)
     if re.search("[@?]", options.store or ""):
         parser.error(f"--store may hold a password, which `ps` would show: set {variable_name('store')}")
-    if options.config and not os.path.isfile(os.path.expanduser(options.config)):
+    if options.config is not None and not os.path.isfile(os.path.expanduser(options.config)):
         parser.error(f"--config names {options.config}, which is not a file")
     launcher = installed_launcher() if options.command is None else chosen_launcher(options.command)
+    settings = given(options, _SETTING_KEYS)
+    flags = [_option(flag_of(key), value) for key, value in (settings | given(options, ["config"])).items()]
 
     def plan_for(file: ClientFile) -> Plan:
         preset = (options.client or file.client).name
-        return plan_wrap(file, launcher, preset, remote=options.remote, settings=_settings(options, preset))
+        plan = plan_wrap(file, launcher, preset, remote=options.remote, settings=flags)
+        for _, new in plan.changes if flags else ():
+            _check(new, settings)
+        return plan
 
     def advice(plan: Plan) -> Iterator[str]:
         if all(old.guard_line for old, _ in plan.changes):
@@ -61,15 +68,23 @@ def main(argv: list[str]) -> int:
     return carry_out("wrap", options, plan_for, advice)
 
 
-def _settings(options: argparse.Namespace, preset: str) -> list[Option]:
-    """The flags to write into each entry, once they are checked against the preset."""
-    settings = given(options, _SETTING_KEYS)
-    if settings:
-        from mcp_guard.config.load import check_flags
+def _check(entry: Entry, settings: dict[str, Any]) -> None:
+    """Read an entry's flags and its config file as its guard will, so that `wrap` breaks no server."""
+    from mcp_guard.config.load import load
 
-        check_flags(Table({**settings, "client": preset} if preset else settings, flag_of))
-    written = {**settings, "config": options.config} if options.config else settings
-    return [_option(flag_of(key), value) for key, value in written.items()]
+    if (line := entry.guard_line) is None:
+        return
+    # What refers to a variable is left out: the client fills that in, from an environment of its own.
+    own = {key: value for key in FLAG_KEYS if (value := line.value(flag_of(key))) and not {*"${"} & {*value}}
+    path, url = line.value("--config"), line.value("--url")
+    if path is not None and not os.path.isfile(os.path.expanduser(path)):
+        path = os.devnull
+    try:
+        load(Table(own | settings, flag_of), path, Remote(url) if url else ["server"], listening=False)
+    except UnsetVariable:
+        pass
+    except ConfigError as error:
+        raise ConfigError(f"{entry.name} would not start, so nothing was written: {error}") from None
 
 
 def _option(flag: str, value: str | bool) -> Option:

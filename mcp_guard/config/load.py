@@ -88,11 +88,6 @@ def load(
     return Config(settings, tuple(servers), tool if retains else None)
 
 
-def check_flags(flags: Table) -> None:
-    """Raise ConfigError for settings that a guard would refuse."""
-    settings_of([_valid_layer(flags)], listening=False)
-
-
 def _targets(
     name: str, file: ConfigFile, upstream: Sequence[str] | Remote | None
 ) -> tuple[str, dict[str, Target]]:

@@ -17,6 +17,10 @@ PREFIX = "MCP_GUARD_"
 _REFERENCE = r"\$\$\{|\$\{(?P<name>[A-Za-z_]\w*)(?:(?::-(?P<default>[^{}]*))|(?P<foreign>:[\w.-]+))?\}"
 
 
+class UnsetVariable(ConfigError):
+    """A text refers to a variable that is not set here."""
+
+
 class Table(NamedTuple):
     values: Mapping[str, object]
     place: Callable[[str], str]
@@ -135,7 +139,7 @@ def expand(text: str, place: str) -> str:
         if default is not None:
             return value or default
         if value is None:
-            raise ConfigError(f"{place} needs the variable {name}: set it, or write ${{{name}:-default}}")
+            raise UnsetVariable(f"{place} needs the variable {name}: set it, or write ${{{name}:-default}}")
         return value
 
     return re.sub(_REFERENCE, value_of, text)

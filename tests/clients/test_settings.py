@@ -56,6 +56,35 @@ def test_a_bad_setting_is_refused_before_anything_is_written(flags, cause):
     assert servers_in(path) == {"a": {"command": "x"}}
 
 
+@pytest.mark.parametrize(
+    ("own", "toml", "flags", "cause"),
+    [
+        ("", "keep = tail", "--config guard.toml", "is not valid TOML"),
+        ("", "[servers.a]\nkeep = 'bogus'", "--config guard.toml", "servers.a.keep should be"),
+        ("--max-tool-result-bytes 2000", "", "--preview-bytes 3000", "at most the cap: 2000"),
+        ("--preview-bytes 3000", "", "--max-tool-result-bytes 2000", "at most the cap: 2000"),
+        ("--config guard.toml", "tools.t.preview_bytes = 3000", "--max-tool-result-bytes 2000", "tools.t"),
+        ("--max-tool-result-bytes 60KB", "", "--preview-bytes 50KB", None),
+        ("", "max_tool_result_bytes = '60KB'", "--config guard.toml --preview-bytes 50KB", None),
+        ("--keep ${env:KEEP}", "events = '${NOT_SET}'", "--config guard.toml", None),
+    ],
+)
+def test_new_settings_are_judged_with_the_entrys_own_and_its_file(own, toml, flags, cause):
+    write("guard.toml", toml)
+    path = with_servers({"a": guarded("--client", "cursor", "--name", "a", *own.split())}, ".cursor/mcp.json")
+    before = path.read_bytes()
+    done = in_process("wrap", path, *flags.split())
+    assert (done.returncode, path.read_bytes() == before) == ((2, True) if cause else (0, False))
+    assert (cause or "") in done.stderr
+
+
+def test_env_vars_that_is_no_list_passes_nothing_on(monkeypatch):
+    monkeypatch.setenv("MCP_GUARD_KEEP", "tail")
+    entry = 'command = "mcp-guard"\nargs = ["run", "--validate", "no", "--", "x"]\nenv_vars = 5'
+    write(".codex/config.toml", f"[mcp_servers.a]\n{entry}")
+    assert "a: failed: --validate should be" in mcp_guard("check", "--client", "codex").stdout
+
+
 def test_wrap_gives_an_older_entry_its_key_and_follows_a_renamed_one(cli):
     long, preset = "k" * 45, ("--client", "claude-code")
     entries = {

@@ -61,6 +61,11 @@ CARRIED = [
         {"oauth": ID_AND_SECRET | {"callbackPort": 9}},
         ours("http://127.0.0.1:9/mcp/oauth/callback", scopes=None),
     ),
+    (
+        "cursor",
+        {"auth": {"CLIENT_ID": "-me"}},  # a random id may look like a flag
+        OAuthOptions("-me", redirect_uri="http://localhost:8787/callback"),
+    ),
     ("codex", CODEX + 'callback_url = "http://127.0.0.1/callback"\n', ours("http://127.0.0.1:0/callback")),
     (
         "codex",
