@@ -23,6 +23,7 @@ BUCKET_LIMITS = tuple(512 * 4**step for step in range(8))
 """The largest size in each bucket of a histogram. One is the default cap. A last bucket has the rest."""
 
 _PERCENTILES = {"p50_bytes": 50, "p99_bytes": 99, "largest_bytes": 100}
+_READ_BYTES = 1 << 18  # with the default buffer, a tenth of the time goes on system calls
 
 _Bytes = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 
@@ -115,7 +116,7 @@ class EventTotals:
     def read(self, path: str) -> None:
         """Add a file's records. Raises OSError, or ConfigError if it is no events file of our format."""
         records_before, foreign = self._records, False
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=_READ_BYTES) as file:
             for number, line in enumerate(file, 1):
                 try:
                     self._add(_decode(line))
