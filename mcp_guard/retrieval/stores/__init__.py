@@ -143,7 +143,7 @@ def pack(original: Original) -> list[memoryview]:
 def within(pieces: Iterable[_Piece], start: int, end: int) -> Iterator[_Piece]:
     """The parts of some pieces that make up a range, if the pieces are laid end to end."""
     for piece in pieces:
-        if part := piece[max(start, 0) : max(end, 0)]:
+        if end > 0 and (part := piece[start:end] if start > 0 else piece[:end]):
             yield part
         start, end = start - len(piece), end - len(piece)
 

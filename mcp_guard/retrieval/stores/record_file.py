@@ -16,6 +16,7 @@ import struct
 import time
 import zlib
 from io import FileIO
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from mcp_guard.retrieval.stores import within
@@ -35,6 +36,7 @@ _HEADER_BYTES = _FIELDS.size + 4
 _COMPLETE = b"\1"
 _BODY_START = _HEADER_BYTES + len(_COMPLETE)
 _TAG_BYTES = 16
+_CHUNKS_A_WRITE = 16
 
 
 def file_name(key: str) -> str:
@@ -59,10 +61,10 @@ def begin(file: FileIO, entry: RecordInfo) -> bytes:
 
 def finish(file: FileIO, header: bytes, key: str, pieces: list[memoryview]) -> None:
     """Write the record after its header, and mark the file complete."""
-    cipher = _cipher(key, header)
-    for number, start in enumerate(range(0, sum(map(len, pieces)), CHUNK_BYTES)):
-        chunk = b"".join(within(pieces, start, start + CHUNK_BYTES))
-        write_all(file, cipher.encrypt(number.to_bytes(12), chunk, None))
+    cipher, numbers = _cipher(key, header), range(-(-sum(map(len, pieces)) // CHUNK_BYTES))
+    chunks = (cipher.encrypt(number.to_bytes(12), _chunk(pieces, number), None) for number in numbers)
+    while batch := b"".join(islice(chunks, _CHUNKS_A_WRITE)):
+        write_all(file, batch)
     file.seek(_HEADER_BYTES)
     write_all(file, _COMPLETE)
 
@@ -100,6 +102,12 @@ def write_all(file: FileIO, data: bytes | memoryview) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[file.write(rest) :]
+
+
+def _chunk(pieces: list[memoryview], number: int) -> bytes | memoryview:
+    """One chunk of a record. It is copied only if it spans two pieces."""
+    parts = list(within(pieces, number * CHUNK_BYTES, (number + 1) * CHUNK_BYTES))
+    return parts[0] if len(parts) == 1 else b"".join(parts)
 
 
 def _unpack(header: bytes) -> RecordInfo | None:
