@@ -97,7 +97,7 @@ def _no_such_server(tool: str, servers: Collection[str]) -> ConfigError:
 
 
 def _read_arguments(text: str) -> codec.Raw:
-    """Kept as text, so that every number reaches the guard as it was typed."""
+    """The call's arguments. They stay text, so that every number reaches the guard as it was typed."""
     document = sys.stdin.buffer.read().removeprefix(BOM_UTF8) if text == "-" else os.fsencode(text)
     example = """such as '{"path": "notes.txt"}'"""
     try:

@@ -67,7 +67,7 @@ def main(argv: list[str]) -> int:
     async def check_all() -> None:
         async with anyio.create_task_group() as tasks:
             for check in checks:
-                tasks.start_soon(_run, check, options.timeout)
+                tasks.start_soon(_check, check, options.timeout)
 
     if not run_probes(check_all):
         return 1
@@ -87,10 +87,10 @@ def main(argv: list[str]) -> int:
     return int(failures > 0 or not checks)
 
 
-async def _run(check: _ServerCheck, seconds: float) -> None:
+async def _check(check: _ServerCheck, seconds: float) -> None:
     """Look at a server alone, for its own names and errors. One of several must then pass the hub too."""
-    config = _alone(check.server)
-    found = await _probe(check, Probe(config, _look), seconds)
+    config = _config_alone(check.server)
+    found = await _probe(check, Probe(config, _ask_for_report), seconds)
     if found and check.is_one_of_several:
         hub = Probe(config, Session.list_tools, prefix=check.server.name)
         if await _probe(check, hub, seconds) is None:
@@ -113,14 +113,14 @@ async def _probe(check: _ServerCheck, probe: Probe[T], seconds: float) -> T | No
     return None if check.failure else probe.result
 
 
-async def _look(session: Session) -> _ServerReport:
+async def _ask_for_report(session: Session) -> _ServerReport:
     name_and_version = (codec.get(session.server_info, key) for key in ("name", "version"))
     identity = " ".join(str(part) for part in name_and_version if part) or "unnamed"
     tools = [Tool(str(codec.get(tool, "name")), tool) for tool in await session.list_tools()]
     return _ServerReport(identity, session.revision, tools)
 
 
-def _alone(server: Server) -> Config:
+def _config_alone(server: Server) -> Config:
     """One server with nothing added to its list of tools, and nothing hidden from it."""
     unhidden = replace(server, for_tool=lambda name: replace(server.for_tool(name), hidden=False))
     return Config(server.settings, (unhidden,), retrieval_tool=None)

@@ -20,7 +20,7 @@ import anyio
 from mcp_guard.cli.options import GuardParser, has_upstream, split_command
 from mcp_guard.cli.terminal import complain
 from mcp_guard.clients.entries import CannotRewrite, Entry
-from mcp_guard.clients.guard_line import read_options
+from mcp_guard.clients.guard_line import parse_options
 from mcp_guard.clients.registry import client_named
 from mcp_guard.clients.servers import entries_of, guard_table
 from mcp_guard.config.settings import Config, Server
@@ -74,7 +74,7 @@ def _config(parser: GuardParser, argv: list[str], entry: Entry) -> Config:
     with chdir(folder), _environment(variables):
         # The user's flags are laid over the entry's, but each entry has its own preset.
         options = parser.read([*own, *argv])
-        options.command, options.client = command, dict(read_options(own)).get("--client")
+        options.command, options.client = command, dict(parse_options(own)).get("--client")
         config = parser.config(options)
     return replace(config, servers=tuple(_started_in(folder, server) for server in config.servers))
 

@@ -65,7 +65,7 @@ def main(argv: list[str]) -> int:
         if options.command is None and is_temporary(launcher):
             yield f"{launcher[0]} is in a cache that may be cleared. Install the guard, and {redo} that."
 
-    return carry_out("wrap", options, plan_for, advice)
+    return edit_files("wrap", options, plan_for, advice)
 
 
 def _check(entry: Entry, settings: dict[str, Any]) -> None:
@@ -103,7 +103,7 @@ def make_parser(verb: str, description: str) -> Parser:
     return parser
 
 
-def carry_out(
+def edit_files(
     verb: str,
     options: argparse.Namespace,
     plan_for: Callable[[ClientFile], Plan],
@@ -144,8 +144,8 @@ def _report(verb: str, plan: Plan, advice: Iterable[str]) -> Iterator[str]:
     if not plan.decisions:
         yield f"  no servers under `{client.sections[0][0]}`"
     width = min(24, max((len(decision.entry.name) for decision in plan.decisions), default=0))
-    for entry, said, new in plan.decisions:
-        yield f"  {entry.name:{width}}  {said}" + (f" (in {entry.project})" if entry.project else "")
+    for entry, outcome, new in plan.decisions:
+        yield f"  {entry.name:{width}}  {outcome}" + (f" (in {entry.project})" if entry.project else "")
         if verb == "wrap":
             yield from (f"  {'':{width}}  {text}" for text in _rules_to_change(new or entry))
     yield from (f"  Note: {note}" for note in advice)

@@ -52,7 +52,7 @@ class Document(ABC):
 
     @abstractmethod
     def __init__(self, text: str) -> None:
-        """Raises ValueError, naming the line, if the text is not valid."""
+        """Parse a text. Raises ValueError, naming the line, if it is not valid."""
 
     @property
     @abstractmethod

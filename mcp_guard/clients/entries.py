@@ -138,7 +138,9 @@ class Entry:
 def read_client_file(path: Path, hint: Client | None = None, document: Document | None = None) -> ClientFile:
     """Read a config, unless its `document` is at hand, and tell whose it is. The user may give a `hint`."""
     document = document or read_document(path)
-    client = CLIENTS["codex"] if isinstance(document, TomlDocument) else _whose(path, document.value, hint)
+    client = (
+        CLIENTS["codex"] if isinstance(document, TomlDocument) else _client_of(path, document.value, hint)
+    )
     key = client.sections[0][0]
     if not isinstance(document.value.get(key), dict | None):
         raise ConfigError(f"{path}: `{key}` must hold the servers by name")
@@ -159,7 +161,7 @@ def names_at(table: Table, *path: str) -> list[str]:
     return [*map(str, names)] if isinstance(names, list) else []
 
 
-def _whose(path: Path, root: Table, hint: Client | None) -> Client:
+def _client_of(path: Path, root: Table, hint: Client | None) -> Client:
     """The client of a file: by the user's word, else by the file's place, else by its keys."""
 
     def has_servers(client: Client) -> bool:
@@ -169,7 +171,7 @@ def _whose(path: Path, root: Table, hint: Client | None) -> Client:
         return hint
     place = PurePath(path.absolute().as_posix().lower())
     for client in CLIENTS.values():
-        if any(map(place.match, (*client.project_files, *client.telling_names))):
+        if any(map(place.match, (*client.project_files, *client.path_endings))):
             return client
     if "opencode" in str(root.get("$schema")):
         return CLIENTS["opencode"]

@@ -87,11 +87,11 @@ def read_guard_line(argv: list[Any]) -> GuardLine | None:
         if words[at] == "run" and (_is_guard(words, at - 1) or _as_wrap_writes(words[at + 1 : at + 4])):
             end = words.index("--", at) if "--" in words[at:] else len(words)
             elsewhere = _RUNS_ELSEWHERE.search(words[0])
-            return GuardLine(words[:at], read_options(words[at + 1 : end]), argv[end + 1 :], not elsewhere)
+            return GuardLine(words[:at], parse_options(words[at + 1 : end]), argv[end + 1 :], not elsewhere)
     for word in words:
         if match := _GUARD_IN_SCRIPT.search(word):
             flags = word[match.end() :].partition(" -- ")[0].split()
-            return GuardLine(words[:1], read_options(flags), [], separable=False)
+            return GuardLine(words[:1], parse_options(flags), [], separable=False)
     return None
 
 
@@ -110,7 +110,7 @@ def _as_wrap_writes(words: list[str]) -> bool:
     return words[::2] == ["--client", "--name"] and words[1] in PRESETS
 
 
-def read_options(words: list[str]) -> list[Option]:
+def parse_options(words: list[str]) -> list[Option]:
     options: list[Option] = []
     for word in words:
         if word.startswith("--") or not options:

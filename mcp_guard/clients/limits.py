@@ -47,7 +47,7 @@ class ClientLimits:
 
     @cached_property
     def safe_bytes(self) -> float:
-        """A message of up to this size is within every limit, whatever it holds."""
+        """The size up to which a message is within every limit, whatever it holds."""
         size = self.size and (self.size - _ENVELOPE_CHARACTERS) // (1 + self.block_size // _BLOCK_CHARACTERS)
         return min(filter(None, (size, self.error_size, self.lines)), default=float("inf"))
 
@@ -107,7 +107,7 @@ PRESETS = {
 
 
 def client_key(name: str) -> str:
-    """`Claude Code` and `claude_code` both mean `claude-code`."""
+    """A client's name as the presets spell it: `Claude Code` and `claude_code` are `claude-code`."""
     return name.strip().lower().replace(" ", "-").replace("_", "-")
 
 

@@ -23,7 +23,7 @@ class Client:
     project_files: tuple[str, ...] = ()
     user_files: tuple[str, ...] = ()
     """Globs, each below a folder that `user_folders` knows by its first part."""
-    telling_names: tuple[str, ...] = ()
+    path_endings: tuple[str, ...] = ()
     """How the path of a user's file ends, in lower case, wherever it has been put."""
     file_variable: str = ""
     """The variable that names a file to use in place of the usual one."""
@@ -46,7 +46,7 @@ CLIENTS = {
             "Claude Code",
             project_files=(".mcp.json",),
             user_files=("CLAUDE_CONFIG_DIR/.claude.json",),
-            telling_names=(".claude.json",),
+            path_endings=(".claude.json",),
             variables="braces",
         ),
         Client(
@@ -56,7 +56,7 @@ CLIENTS = {
                 "applications/Claude/claude_desktop_config.json",
                 "LOCALAPPDATA/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json",
             ),
-            telling_names=("claude_desktop_config.json",),
+            path_endings=("claude_desktop_config.json",),
             inherits_environment=False,
         ),
         Client(
@@ -66,7 +66,7 @@ CLIENTS = {
                 f"CLINE_DATA_DIR/{_CLINE_FILE}",
                 f"applications/*/User/globalStorage/saoudrizwan.claude-dev/{_CLINE_FILE}",
             ),
-            telling_names=("cline_mcp_settings.json",),
+            path_endings=("cline_mcp_settings.json",),
             file_variable="CLINE_MCP_SETTINGS_PATH",
             variables="braces",
             http_type="streamableHttp",
@@ -115,7 +115,7 @@ CLIENTS = {
             (("servers",), ("mcp", "servers")),
             project_files=(".vscode/mcp.json",),
             user_files=("applications/Code*/User/mcp.json", "applications/Code*/User/profiles/*/mcp.json"),
-            telling_names=("code*/user/mcp.json", "code*/user/profiles/*/mcp.json"),
+            path_endings=("code*/user/mcp.json", "code*/user/profiles/*/mcp.json"),
             variables="braces",
         ),
         Client(
@@ -124,7 +124,7 @@ CLIENTS = {
             (("context_servers",),),
             project_files=(".zed/settings.json",),
             user_files=("zed/settings.json",),
-            telling_names=("zed/settings.json",),
+            path_endings=("zed/settings.json",),
         ),
     )
 }

@@ -22,7 +22,7 @@ _WRITTEN_BY_WRAP = ("--client", "--name", "--entry", "--url", "--transport", "--
 
 class Decision(NamedTuple):
     entry: Entry
-    said: str
+    outcome: str
     new: Entry | None = None
     """What the entry becomes, if it changes."""
 
@@ -71,8 +71,8 @@ def _unwrap(entry: Entry) -> Decision:
         for flag, value in line.options
         if flag not in _WRITTEN_BY_WRAP and not flag.startswith("--oauth-")
     ]
-    said = f"unwrapped, and its settings went too: {' '.join(settings)}" if settings else "unwrapped"
-    return Decision(entry, said, unwrapped(entry, line))
+    outcome = f"unwrapped, and its settings went too: {' '.join(settings)}" if settings else "unwrapped"
+    return Decision(entry, outcome, unwrapped(entry, line))
 
 
 def unwrapped(entry: Entry, line: GuardLine, *, strict: bool = True) -> Entry:
@@ -121,10 +121,10 @@ class _Wrapper:
         line = GuardLine(self._launcher, options, argv or [])
         _check_quoting(entry, line)
         new = entry.with_argv(line.argv) if argv else converted(entry, line)
-        said = "wrapped" if name == entry.name else f"wrapped, with --name {name}"
+        outcome = "wrapped" if name == entry.name else f"wrapped, with --name {name}"
         if not argv and "--oauth-client-id" in (new.argv or []):
-            said += "; you will be asked to sign in again"
-        return Decision(entry, said, new)
+            outcome += "; you will be asked to sign in again"
+        return Decision(entry, outcome, new)
 
     def _update(self, entry: Entry, line: GuardLine) -> Decision:
         """Give a guarded entry the new settings, and keep its --entry true to its key."""
@@ -142,8 +142,8 @@ class _Wrapper:
             return Decision(entry, self._already_guarded(line))
         _check_quoting(entry, updated)
         flags = {flag for flag, _ in {*updated.options} ^ {*line.options}}
-        said = f"already guarded; updated {' '.join(sorted(flags))}"
-        return Decision(entry, said, entry.with_argv(updated.argv))
+        outcome = f"already guarded; updated {' '.join(sorted(flags))}"
+        return Decision(entry, outcome, entry.with_argv(updated.argv))
 
     def _distinct_name(self, server: str) -> str:
         name = base = _UNSAFE_IN_NAME.sub("-", server).strip("-") or "server"

@@ -25,11 +25,11 @@ from mcp_guard.config.targets import (
     Command,
     Remote,
     Target,
-    additions,
-    completed,
     given_command,
     listed_command,
     listed_remote,
+    remote_with_table,
+    table_for_given,
 )
 from mcp_guard.errors import ConfigError, nearest
 
@@ -41,7 +41,7 @@ _UPSTREAM_KEYS = (*COMMAND_KEYS, *REMOTE_KEYS)
 _TOP_KEYS = (*GENERAL_KEYS, "tools", "servers")
 _SERVER_TABLE_KEYS = (*(key for key in GENERAL_KEYS if key != "name"), *_UPSTREAM_KEYS, "tools")
 
-_HOMES = {
+_RIGHT_PLACES = {
     **dict.fromkeys(SETTINGS, "at the top of the file or in a [servers.NAME] table"),
     **dict.fromkeys(_UPSTREAM_KEYS, "in a [servers.NAME] table"),
     "name": "at the top of the file",
@@ -49,7 +49,7 @@ _HOMES = {
 }
 
 
-class _Section(NamedTuple):
+class _FileLayers(NamedTuple):
     """The top of a file, or one server's table."""
 
     layer: Table
@@ -61,8 +61,8 @@ def load(
 ) -> Config:
     """Read and check all settings. With no `upstream` on the command line, the file's servers are run."""
     flags, variables, file = _valid_layer(flags), _variable_layer(), read_file(path)
-    top = _section(file.top, _TOP_KEYS)
-    sections = {key: _section(table, _SERVER_TABLE_KEYS) for key, table in file.servers.items()}
+    top = _file_layers(file.top, _TOP_KEYS)
+    per_server = {key: _file_layers(table, _SERVER_TABLE_KEYS) for key, table in file.servers.items()}
     # The name picks the server table, so it is settled before the other settings.
     given_name = flags.values.get("name") or variables.values.get("name") or file.top.text("name")
     name, targets = _targets(str(given_name or ""), file, upstream)
@@ -70,7 +70,7 @@ def load(
 
     servers, retains = [], False
     for key, target in targets.items():
-        own = sections.get(key) or _Section(Table({}, str), {})
+        own = per_server.get(key) or _FileLayers(Table({}, str), {})
         if len(targets) > 1:
             own.layer.refuse(_SHARED_KEYS, "is shared by all servers: move it to the top of the file")
         stack, tools = [*shared, own.layer], [top.tools, own.tools]
@@ -100,7 +100,7 @@ def _targets(
         return name or default_name(words), targets
     if isinstance(upstream, Remote):
         name = name or default_name([upstream.url])
-        return name, {name: completed(upstream, additions(file, name))}
+        return name, {name: remote_with_table(upstream, table_for_given(file, name))}
     name = name or default_name(upstream)
     return name, {name: given_command(upstream, file, name)}
 
@@ -160,7 +160,7 @@ def _variable_layer() -> Table:
             continue
         key = variable[len(PREFIX) :].lower()
         if variable == variable_name("hidden"):
-            raise ConfigError(f"{variable} cannot be a variable: it belongs {_HOMES[key]}")
+            raise ConfigError(f"{variable} cannot be a variable: it belongs {_RIGHT_PLACES[key]}")
         if key in GENERAL_KEYS and variable == variable_name(key):
             # An empty variable counts as unset, unless that would leave a door open.
             if value or key == "auth_token":
@@ -171,9 +171,9 @@ def _variable_layer() -> Table:
     return _valid_layer(Table(given, variable_name))
 
 
-def _section(table: Table, keys: Collection[str]) -> _Section:
+def _file_layers(table: Table, keys: Collection[str]) -> _FileLayers:
     layer = _layer(table, keys)
-    return _Section(layer, {name: _layer(tool, TOOL_KEYS) for name, tool in table.tables("tools").items()})
+    return _FileLayers(layer, {name: _layer(tool, TOOL_KEYS) for name, tool in table.tables("tools").items()})
 
 
 def _layer(table: Table, keys: Collection[str]) -> Table:
@@ -181,7 +181,7 @@ def _layer(table: Table, keys: Collection[str]) -> Table:
     values: dict[str, object] = {}
     for key, value in table.values.items():
         if key not in keys:
-            raise table.error(key, _why_not(key, value, keys))
+            raise table.error(key, _why_unknown(key, value, keys))
         if key in SETTINGS:
             try:
                 expanded = _expanded(value, table.place(key))
@@ -192,9 +192,9 @@ def _layer(table: Table, keys: Collection[str]) -> Table:
     return Table(values, table.place)
 
 
-def _why_not(key: str, value: object, keys: Collection[str]) -> str:
-    if key in _HOMES:
-        return f"does not apply there: it belongs {_HOMES[key]}"
+def _why_unknown(key: str, value: object, keys: Collection[str]) -> str:
+    if key in _RIGHT_PLACES:
+        return f"does not apply there: it belongs {_RIGHT_PLACES[key]}"
     if meant := nearest(key, keys):
         return f"is not a known key: did you mean {meant}?"
     if isinstance(value, dict):

@@ -70,7 +70,7 @@ def given_command(argv: Sequence[str], file: ConfigFile, name: str) -> Command:
     """The command that stands after `--`."""
     if not argv or not argv[0]:
         raise ConfigError("the server's command is missing after `--`")
-    return _command(argv, additions(file, name), file, name)
+    return _command(argv, table_for_given(file, name), file, name)
 
 
 def listed_command(file: ConfigFile, name: str) -> Command:
@@ -86,7 +86,7 @@ def listed_command(file: ConfigFile, name: str) -> Command:
     return _command([program, *words], table, file, name)
 
 
-def additions(file: ConfigFile, name: str) -> Table:
+def table_for_given(file: ConfigFile, name: str) -> Table:
     """What a table adds to an upstream from the command line: nothing, if it has an upstream of its own."""
     table = file.top.table("servers").table(name)
     return table._replace(values={}) if table.values.keys() & {"command", "url"} else table
@@ -145,7 +145,7 @@ def checked_header(name: str, value: str, place: str) -> tuple[str, str]:
     return name, value
 
 
-def completed(remote: Remote, table: Table) -> Remote:
+def remote_with_table(remote: Remote, table: Table) -> Remote:
     """`remote` with the headers, transport and OAuth settings of its table, which beat those of flags."""
     table.refuse(COMMAND_KEYS, "is for a server with a command, and this one has a URL")
     own = [
@@ -172,7 +172,7 @@ def with_options(remote: Remote, table: Table, oauth_table: Table) -> Remote:
 
 
 def listed_remote(table: Table) -> Remote:
-    return completed(Remote(checked_url(table.text("url") or "", table.place("url"))), table)
+    return remote_with_table(Remote(checked_url(table.text("url") or "", table.place("url"))), table)
 
 
 def last_of_each(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
