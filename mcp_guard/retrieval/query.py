@@ -10,6 +10,7 @@ from mcp_guard.wire.text import Path, read_jq_path
 
 DEFAULT_LIMIT = 16_384
 
+_MOST_NAME_CHARACTERS = 300
 _WHOLE_NUMBER = re.compile(r"\s*([-+]?[0-9]{1,30})(?:\.0+)?\s*")
 
 
@@ -18,6 +19,7 @@ class Query(NamedTuple):
     offset: int | None
     line: int | None
     end_line: int | None
+    section: str | None
     limit: int
     grep: str | None
     context: int
@@ -25,6 +27,10 @@ class Query(NamedTuple):
     part: str | int | None
     path: Path | None = None
     """The place of a string inside the part's JSON, where that string is what is read."""
+
+    @property
+    def has_an_end(self) -> bool:
+        return self.end_line is not None or self.section is not None
 
 
 _ARGUMENTS = Query._fields[:-1]
@@ -40,8 +46,8 @@ def parse_query(arguments: bytes) -> Query:
         offset=_number(given, "offset"),
         line=_number(given, "line"),
         end_line=_number(given, "end_line"),
-        # Who names both ends wants all that lies between them.
-        limit=_number(given, "limit", least=1) or (sys.maxsize if "end_line" in given else DEFAULT_LIMIT),
+        section=(_string(given, "section") or "").strip() or None,
+        limit=_number(given, "limit", least=1) or 0,
         grep=_string(given, "grep"),
         context=_number(given, "context", least=0) or 0,
         jq=_string(given, "jq"),
@@ -57,9 +63,14 @@ def parse_query(arguments: bytes) -> Query:
             raise RetrievalError(f'"{name}" counts from 1, or from -1 for the last line.')
     if query.grep and query.jq:
         raise RetrievalError('Give "grep" or "jq", not both. To search within jq, use select(test("...")).')
+    if query.section and query.jq:
+        raise RetrievalError('Give "section" or "jq", not both.')
+    if query.section and len(query.section) > _MOST_NAME_CHARACTERS:
+        raise RetrievalError('"section" is too long. Give only the name of a function, a heading or a file.')
     if query.context and not query.grep:
         raise RetrievalError('"context" goes with "grep". Leave it out, and use "limit" to read more.')
-    return query
+    # Who names an end wants all that lies before it.
+    return query._replace(limit=query.limit or (sys.maxsize if query.has_an_end else DEFAULT_LIMIT))
 
 
 def _given(arguments: bytes) -> dict[str, object]:

@@ -10,6 +10,7 @@ from mcp_guard.retrieval.query import DEFAULT_LIMIT, Query, parse_query
 from mcp_guard.retrieval.readers.choice import choose_part, follow_path, parts_for_jq
 from mcp_guard.retrieval.readers.ranges import Page, find_range, read_page
 from mcp_guard.retrieval.stores import Record, Store, is_id
+from mcp_guard.wire import codec
 from mcp_guard.wire.text import utf8_floor
 
 _STATUS_BYTES = 256
@@ -18,16 +19,17 @@ _UNDER_THE_LIMIT = 0.95
 """A page that its client would cut is read again, this much shorter than should just fit."""
 
 _DESCRIPTION = (
-    "Read any part of a tool result that mcp-guard clipped, without running the tool again. "
-    "Prefer grep, jq or a range of lines to reading it all."
+    "Read any part of a result that mcp-guard clipped, without running its tool again. "
+    "Prefer grep, jq or a range to reading it all."
 )
 # One plain type each, as the strict modes of model APIs refuse unions.
 _ARGUMENTS = {
     "id": ("string", "From the notice"),
     "offset": ("integer", "Byte to start at"),
-    "line": ("integer", "Line to start at, in place of offset; -1 is the last"),
+    "line": ("integer", "Or line to start at; -1 is the last"),
     "end_line": ("integer", "Last line to show"),
-    "limit": ("integer", f"Most bytes to return (default {DEFAULT_LIMIT})"),
+    "section": ("string", "A function, heading or file, by name"),
+    "limit": ("integer", f"Most bytes (default {DEFAULT_LIMIT})"),
     "grep": ("string", "RE2 regex; (?i) ignores case"),
     "context": ("integer", "Lines around each match"),
     "jq": (
@@ -115,14 +117,22 @@ def _read_text(record: Record, query: Query) -> tuple[str, Page]:
         if query.path is not None
         else choose_part(record, query.part)
     )
-    place = query.offset, query.line, query.end_line
-    if query.grep is None:
-        return source, read_page(part, *place, query.limit, whole_lines=place[1:] != (None, None))
-    from mcp_guard.retrieval.readers.grep import grep
+    start, end = find_range(part, query.offset, query.line, query.end_line)
+    note = ""
+    if query.section is not None:
+        from mcp_guard.retrieval.readers.sections import find_section
 
-    start, end = find_range(part, *place)
-    page = grep(part.up_to(end), query.grep, start, query.limit, query.context)
-    return source, page._replace(total_bytes=part.size)
+        section = find_section(codec.join(part.pieces()), query.section)
+        start, end, note = max(start, section.start), min(end, section.end), f"{section.note}, "
+        if end <= start:
+            raise RetrievalError(f'That range is not in the {section.note}. Give "section" alone.')
+    if query.grep is None:
+        page = read_page(part, start, end, query.limit, whole_lines=query.has_an_end or bool(query.line))
+    else:
+        from mcp_guard.retrieval.readers.grep import grep
+
+        page = grep(part.up_to(end), query.grep, start, query.limit, query.context)
+    return source, page._replace(summary=note + page.summary, total_bytes=part.size)
 
 
 def _read_with_jq(record: Record, query: Query) -> tuple[str, Page]:
@@ -142,7 +152,7 @@ def _read_with_jq(record: Record, query: Query) -> tuple[str, Page]:
 
 def _status(source: str, page: Page, query: Query) -> str:
     if page.next_offset is None:
-        return f"[{source}: {page.summary}. End{'' if query.end_line is None else ' of the range'}.]"
+        return f"[{source}: {page.summary}. End{' of the range' * query.has_an_end}.]"
     instead = "" if query.line is None else ' in place of "line"'
     return f'[{source}: {page.summary}. For more, repeat with "offset":{page.next_offset}{instead}]'
 

@@ -1,6 +1,9 @@
 """What one reply, or one more call, gives of a document: a real guard on the git and filesystem servers."""
 
+import ast
 import re
+from importlib import import_module
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -124,6 +127,23 @@ def test_any_section_or_function_is_one_call_away(read, files_client, folder, na
     assert places.keys() >= parts.keys()
     for part in list(parts)[::12]:
         check_one_call_gives(files_client, notice, places[part], parts[part])
+
+
+@pytest.mark.parametrize("module", ["_pydecimal", "inspect"])
+def test_any_function_of_a_real_source_file_is_one_call_away_by_its_name(read, files_client, folder, module):
+    text = Path(import_module(module).__file__).read_text()
+    assert len(text) > 100_000
+    (folder / "real.py").write_text(text)
+    notice, _ = read("read_text_file", path=str(folder / "real.py"))
+    assert module == "inspect" or '"section":"NAME"' in notice  # all of inspect's fit in the map
+    lines, tree = text.splitlines(keepends=True), ast.parse(text)
+    holders = [("", tree), *((f"{node.name}.", node) for node in tree.body if isinstance(node, ast.ClassDef))]
+    for prefix, holder in holders:
+        functions = [node for node in holder.body if isinstance(node, ast.FunctionDef)]
+        for name, function in {node.name: node for node in reversed(functions)}.items():
+            first = min(node.lineno for node in [function, *function.decorator_list])
+            wanted = "".join(lines[first - 1 : function.end_lineno])
+            check_one_call_gives(files_client, notice, {"section": prefix + name}, wanted)
 
 
 def test_a_47_kb_source_file_is_read_whole_in_two_calls(read, files_client, folder):

@@ -20,7 +20,18 @@ def test_the_definition_is_short_read_only_and_has_only_plain_types():
     assert tool["annotations"]["readOnlyHint"] is True
     jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
     properties = tool["inputSchema"]["properties"]
-    assert list(properties) == ["id", "offset", "line", "end_line", "limit", "grep", "context", "jq", "part"]
+    assert list(properties) == [
+        "id",
+        "offset",
+        "line",
+        "end_line",
+        "section",
+        "limit",
+        "grep",
+        "context",
+        "jq",
+        "part",
+    ]
     assert all(schema["type"] in ("string", "integer") for schema in properties.values())
 
 

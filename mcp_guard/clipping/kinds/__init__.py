@@ -21,17 +21,20 @@ def cutter_for(text: bytes, keep: str) -> Cutter:
     return _ByKind(text)
 
 
+def read_kind(text: bytes) -> Cutter | None:
+    """The cutter of a text's kind. None if its analysis fails, which then costs only the better preview."""
+    try:
+        readers = (import_module(f"{__name__}.{kind}").read for kind in KINDS)
+        return next(filter(None, (read(text) for read in readers)), None)
+    except Exception:
+        return None
+
+
 class _ByKind:
-    """Cuts a text by its kind. An analysis that fails costs only the better preview."""
+    """Cuts a text by its kind, or where that fails at both ends."""
 
     def __init__(self, text: bytes) -> None:
-        self._text = text
-        self._cutter: Cutter | None = None
-        try:
-            readers = (import_module(f"{__name__}.{kind}").read for kind in KINDS)
-            self._cutter = next(filter(None, (read(text) for read in readers)), None)
-        except Exception:
-            self._cutter = None
+        self._text, self._cutter = text, read_kind(text)
         self.is_document = self._cutter is not None and self._cutter.is_document
 
     def cut(self, budget: int) -> Preview:

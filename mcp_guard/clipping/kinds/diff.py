@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from mcp_guard.clipping.kinds.diff_map import ChangedFile, draw
 from mcp_guard.clipping.kinds.lines import Selection
 from mcp_guard.clipping.kinds.outline import (
+    Outline,
+    Outlined,
     bounded,
     is_output,
     label,
@@ -81,11 +83,19 @@ def _is_caption(lines: bytes) -> bool:
     return len(_OWN_LINE.findall(lines)) <= _MOST_CAPTION_LINES and not is_output(lines)
 
 
-class _Diff:
-    is_document = False  # its map is worth more than a longer prefix
-
+class _Diff(Outlined):
     def __init__(self, text: bytes, files: list[ChangedFile], *, is_complete: bool) -> None:
-        self._text, self._files, self._is_complete = text, files, is_complete
+        ends = {file.start: file.end for file in files}
+        outline = Outline(
+            text,
+            "Files",
+            list(ends),
+            [0] * len(files),
+            lambda index: (files[index].old_path, files[index].path),
+            last_line=lambda start, _: ends[start] - 1,
+        )
+        super().__init__(outline, is_document=False)  # its map is worth more than a longer prefix
+        self._files, self._is_complete = files, is_complete
 
     def cut(self, budget: int) -> Preview:
         text, files = self._text, self._files

@@ -113,7 +113,7 @@ def _summarised(heading: str, groups: Sequence[_Group], room: int) -> str:
 
 
 def _first_groups(totals: str, groups: Sequence[_Group], room: int) -> str:
-    heading = f"{totals} The first, as line-end_line (grep finds the rest):"
+    heading = f'{totals} The first, as line-end_line ("section":"PATH" reads any file):'
     rows = [group.summary() for group in groups[: room // _LEAST_ROW_BYTES]]
     fitting = sum(size([heading]) + used <= room for used in accumulate(size([row]) for row in rows))
     return "\n".join([heading, *rows[:fitting]]) if fitting else totals if len(totals) <= room else ""

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import re2
 
-from mcp_guard.clipping.kinds.lines import Selection, line_numbers
+from mcp_guard.clipping.kinds.lines import Selection, line_end, line_numbers
 from mcp_guard.clipping.kinds.plain import prefix_end
 from mcp_guard.clipping.kinds.preview import Preview
 from mcp_guard.wire.text import abridge_bytes
@@ -133,6 +133,20 @@ class Outline:
     by_offset: bool = False
     last_line: Callable[[int, int], int] | None = None
     """Given a part's offset and the next one's, an offset in its last line, which may be well before."""
+    first_line: Callable[[int], int] | None = None
+    """Given a part's offset, that of the lines above it which belong to it, such as its comment."""
+
+    def span(self, index: int) -> tuple[int, int]:
+        """Where a part starts and ends."""
+        start, successor = self.starts[index], self._successors[index]
+        end = self.starts[successor] if successor < len(self.starts) else len(self.text)
+        if self.last_line is not None:
+            end = line_end(self.text, self.last_line(start, end))
+        return start if self.first_line is None else self.first_line(start), end
+
+    def within(self, index: int) -> range:
+        """The parts that this one encloses."""
+        return range(index + 1, self._successors[index])
 
     def map(self, room: int) -> str:
         """The fullest list that fits, or nothing."""
@@ -210,14 +224,8 @@ class Outline:
         return f"{part.start}{joint}{part.end - part.start if self.by_offset else part.end - 1}"
 
     def _unlisted(self, listed: int) -> Iterator[str]:
-        more = len(self.starts) - listed
-        unlisted = f"Not listed: {more} more {self.title.lower()}"
-        if more and self.upper_first:
-            yield f"{unlisted}. grep finds one by name."
-        elif more:
-            index = self._ranked[listed]
-            longest = self._places[self._successors[index]] - self._places[index]
-            yield f"{unlisted}, of up to {longest} lines. grep for one by name, with context."
+        if more := len(self.starts) - listed:
+            yield f'Not listed: {more} more {self.title.lower()}. "section":"NAME" reads any by name.'
         if self.stop is not None:
             unit = "offset" if self.by_offset else "line"
             yield f"Not searched from {unit} {self._places[-1]} on: use grep."
@@ -243,12 +251,12 @@ class Outlined:
 
     def __init__(self, outline: Outline, errors: Sequence[int] = (), *, is_document: bool) -> None:
         self.is_document = is_document
-        self._text, self._outline, self._errors = outline.text, outline, errors
+        self._text, self.outline, self._errors = outline.text, outline, errors
 
     def cut(self, budget: int) -> Preview:
         room = min(budget // 2, _MOST_MAP_BYTES)
-        errors = self._error_rows(room // 2 if self._outline.starts else room)
-        drawn = "\n".join([*errors, self._outline.map(room - size(errors))]).rstrip("\n")
+        errors = self._error_rows(room // 2 if self.outline.starts else room)
+        drawn = "\n".join([*errors, self.outline.map(room - size(errors))]).rstrip("\n")
         selection = Selection(self._text, budget - len(drawn.encode()))
         return selection.preview({"offset": self._select(selection)}, drawn)
 

@@ -5,9 +5,11 @@ imports, definitions, assignments and closing brackets, and in a log that quotes
 """
 
 import re
+from bisect import bisect
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import accumulate, repeat
 
+from mcp_guard.clipping.kinds.lines import line_start
 from mcp_guard.clipping.kinds.outline import (
     Outline,
     Outlined,
@@ -23,7 +25,12 @@ from mcp_guard.clipping.kinds.preview import Cutter
 _MEMBERS_UP_TO_BYTES = 600_000
 """In a longer file the outermost definitions fill the map, and they are much quicker to find."""
 
-_TRIPLE_QUOTES = (b'"""', b"'''")
+_STRING = rb"Q(?:[^Q\\\n]++|\\.)*+Q?"
+_LONG_STRING = rb"QQQ(?:[^Q\\]++|\\.|Q(?!QQ))*+QQQ"
+_NEXT_LONG_STRING = re.compile(
+    rb"""(?s)(?:[^"'#]++|#[^\n]*+|(?!"{3}|'{3})(?:%b|%b))*+(%b|%b)"""
+    % tuple(form.replace(b"Q", quote) for form in (_STRING, _LONG_STRING) for quote in (b'"', b"'"))
+)
 _MODIFIERS = (
     rb"(?:(?:export|default|declare|async|pub(?:\([\w ]+\))?|public|private|protected|internal|static|final"
     rb"|abstract|sealed|open|override|unsafe|const|extern(?: \"C\")?|inline|local|data|partial|typedef"
@@ -32,14 +39,15 @@ _MODIFIERS = (
 _FUNCTION = rb"def|fn|func|function\*?|fun|sub|macro_rules!"
 _CONTAINER = rb"class|struct|enum|union|interface|trait|impl|mod|module|namespace|object|record"
 _CONTROL = rb"(?:if|else|elif|for|foreach|while|do|switch|case|match|try|catch|with|return|new)\b"
+_PARAMETERS = rb"\((?:[^()]{1,800}+|\((?:[^()]{1,400}+|\([^()]{0,200}+\)){0,5}+\)){0,15}+\)"
 _SQL = rb"CREATE (?:[A-Z]+ ){1,7}"
 _DEFINITION = b"|".join(
     [
-        rb"%b(?:(?:%b) [\w$(*]|impl<|(?:%b) [\w$:.]+(?: ?[({<:]| [a-z]+ [A-Z&]|\r?\n))"
+        rb"%b(?:(?:%b) [\w$(*]|impl<|(?:%b) [\w$:.]+(?: ?[({<:]| [a-z]+ [A-Z&]|(?=\r?\n)))"
         % (_MODIFIERS, _FUNCTION, _CONTAINER),
         # A signature as in C, Java or a JavaScript class: its brackets are followed by a brace.
-        rb"(?!%b)[\w$:<>,*&~\[\]? ]{1,160}+\((?:[^;(){}]{1,400}+|\([^;(){}]{0,200}+\)){0,9}+\)"
-        rb"[\w:<>,.|&\[\] ]{0,120}+\s{0,20}+\{" % _CONTROL,
+        rb"(?!%b)[\w$#:<>,*&~\[\]? ]{1,160}+%b" % (_CONTROL, _PARAMETERS)
+        + rb"(?:: [^;\n]{1,300}?\{\r?\n|(?:\s{1,40}+throws )?[\w:<>,.|&\[\] ]{0,120}+\s{0,20}+\{)",
         rb"(?:(?:export )?(?:const|let|var) )?[\w$.]{1,80}+ ?[=:] (?:async )?"
         rb"(?:function\b|\([^()\n]{0,200}+\) => \{)",
         rb"(?:describe|it|test)\([\"'`]",
@@ -51,7 +59,9 @@ _ASSIGNMENT = (
     % _MODIFIERS
 )
 _OUTERMOST = re.compile(rb"\n(?=[A-Za-z_$])(?:%b|%b)" % (_DEFINITION, _ASSIGNMENT))
-_NESTED = re.compile(rb"\n(?=[\w$ \t])(?:[ \t]{0,8}+(?=[A-Za-z_$~])(?:%b)|%b)" % (_DEFINITION, _ASSIGNMENT))
+_NESTED = re.compile(
+    rb"\n(?=[\w$ \t])(?:[ \t]{0,12}+(?=\*?#?[A-Za-z_$~])(?:%b)|%b)" % (_DEFINITION, _ASSIGNMENT)
+)
 _NAMES = [
     re.compile(rb"%b([^\s(]+)" % _SQL),
     re.compile(rb"%b(impl\b[^{]*|(?:%b) [\w$:.]+(?![\w$:.]| \**\w+\())" % (_MODIFIERS, _CONTAINER)),
@@ -59,7 +69,7 @@ _NAMES = [
         rb"%b(?:(?:%b) (?:\([^)]*\) |\*)?|(?:let|var|val|type) )([\w$.?!]+)" % (_MODIFIERS, _FUNCTION)
     ),
     re.compile(rb"(?:describe|it|test)\(.([^\"'`]+)"),
-    re.compile(rb"[^(=]*?(?<![\w$.~])((?:[\w$.~]++|::)++) ?(?:<[^(]*>)?(?:[(=]|: )"),
+    re.compile(rb"[^(=]*?(?<![\w$.~#])((?:[\w$.~#]++|::)++) ?(?:<[^(]*>)?(?:[(=]|: )"),
 ]
 
 _COMMENT = rb"#(?!\s*(?:include|define|if|endif|pragma)|!?\[)|//|/\*|\*|--\s|[rub]?(?:\"\"\"|'{3})"
@@ -68,7 +78,8 @@ _STATEMENT = re.compile(
         [
             rb"(?:import|from|package|using|use|require|export|extern|template|typedef|static|const|let|var"
             rb"|type|pub|public|async|del|assert|raise|%b|%b) \S" % (_FUNCTION, _CONTAINER),
-            rb"impl\b|#|@\w|[\"']use |[(!;]+function|[\])}]|\{$|%b|(?:ALTER|INSERT|SET|GRANT) " % _SQL,
+            rb"impl\b|#|@\w|[\"'](?:use |\w+[\"'],$)|[(!;]+function|[\])}]|\{$|%b|(?:ALTER|INSERT|SET|GRANT) "
+            % _SQL,
             rb"(?:end|else|try|except|finally|public|private|protected)\b(?:$|.*:)|(?:if|elif|for|with) .*:$",
             rb"[\w$.\[\]\"', ]++(?:: [^=]++)?[+|]?= |[\w$.:]++(?:\(|! ?[({])",  # an assignment, a call
             rb"(?!\S+:\d+:)[\w.#:*(].*[;{]$|\w[\w *&:<>]++\(.*[,()]$",
@@ -77,31 +88,40 @@ _STATEMENT = re.compile(
     )
 )
 _OPENING = re.compile(rb"(?m)\s*+(?:%b|%b)" % (_COMMENT, _STATEMENT.pattern))
-_ONLY_CODE_OPENS = re.compile(rb"#!/|<\?php|(?:#.*\n|\n)*+package [\w:]+;")
+_ONLY_CODE_OPENS = re.compile(rb"#!/|<\?php|(?:(?:#|//).*\n|\n)*+package [\w:]+(?:;|\n\n(?:import|//) )")
 _UNINDENTED = re.compile(rb"\n(?!%b)(\S[^\n]{0,1000})" % _COMMENT)
-_BLOCK_COMMENT = re.compile(rb"(?s)\"\"\".*?(?:\"\"\"|\Z)|'{3}.*?(?:'{3}|\Z)|/(?<!\S/)\*.*?(?:\*/|\Z)")
-_ONLY_CLOSES = re.compile(rb"[ \t]*+\}[);,]*+\r?\n")
+_BLOCK_COMMENT = re.compile(rb"(?s)/(?<!\S/)\*.*?(?:\*/|\Z)")
+_LEAD = re.compile(
+    rb"[ \t]*+(?:@|#\[|# |//|/\*|\*|template\b)|(?:static |const |\w+ \*+|void|int)[\w *]*\r?\n"
+)
+_MOST_LEAD_BYTES = 1024
 _EVIDENCE = re.compile(rb"\n(?:(?<=[;{,]\n)| *+(?:def|async|class|import|from|#define|#include) |\w++ = )")
 
 
 def read(text: bytes) -> Cutter | None:
-    if not _is_code(text):
+    opening = sample(text, 0, 1024)
+    title, _, rest = opening.partition(b"\n")
+    is_sure = _ONLY_CODE_OPENS.match(opening)
+    if not (is_sure or _OPENING.match(opening) or (title.endswith(b":") and _OPENING.match(rest))):
+        return None
+    strings = _long_strings(text)
+    between = zip([0, *strings[1::2]], [*strings[::2], len(text)], strict=True)
+    if not is_sure and not _is_code(b"".join(text[start:end] for start, end in between)):
         return None
     starts, stop = (
         bounded(line_starts(_OUTERMOST, text), text) if len(text) > _MEMBERS_UP_TO_BYTES else ([], None)
     )
     if len(starts) < 50:
         starts, stop = bounded(line_starts(_NESTED, text), text)
-    starts = _outside_strings(text, starts, stop)
-    levels = [9 - len(text[start : start + 9].lstrip(b" \t")) for start in starts]
+    starts = list(_outside(strings, starts))
+    levels = [13 - len(text[start : start + 13].lstrip(b" \t")) for start in starts]
 
     def names(index: int) -> tuple[str, str]:
         line = line_at(text, starts[index], 200).strip()
         name = next((match[1] for pattern in _NAMES if (match := pattern.match(line))), line)
         return " " * ((levels[index] + 3) // 4) + label(line.rstrip(b" {:")), label(name.rstrip(b":"), 60)
 
-    errors = error_lines(text, in_code=True)
-    errors = errors and _outside_strings(text, errors, None)
+    errors = list(_outside(strings, error_lines(text, in_code=True)))
     outline = Outline(
         text,
         "Definitions",
@@ -110,18 +130,14 @@ def read(text: bytes) -> Cutter | None:
         names,
         stop,
         upper_first=False,
-        last_line=partial(_last_line, text),
+        last_line=partial(_last_line, text, strings),
+        first_line=partial(_first_line, text),
     )
     return Outlined(outline, errors, is_document=True)
 
 
 def _is_code(text: bytes) -> bool:
-    opening = sample(text, 0, 1024)
-    if _ONLY_CODE_OPENS.match(opening):
-        return True
-    title, _, rest = opening.partition(b"\n")
-    if not _OPENING.match(opening) and not (title.endswith(b":") and _OPENING.match(rest)):
-        return False
+    """Whether samples from all over a text, which has lost its long strings, read as code."""
     head = _BLOCK_COMMENT.sub(b"", sample(text, 0, 8192))
     if b"\n```" in head or b"\x1b[" in head or _share_of_code(head) < 0.8:
         return False
@@ -144,7 +160,17 @@ def _share_of_code(lines: bytes) -> float:
     return (code + benefit) / (len(unindented) + benefit) if unindented else 1
 
 
-def _last_line(text: bytes, start: int, limit: int) -> int:
+def _first_line(text: bytes, start: int) -> int:
+    """Where the comment, decorators or return type start that stand right above a definition."""
+    first = start
+    while first > 0 and start - (above := line_start(text, first - 1)) <= _MOST_LEAD_BYTES:
+        if not _LEAD.match(text, above, first):
+            break
+        first = above
+    return first
+
+
+def _last_line(text: bytes, strings: list[int], start: int, limit: int) -> int:
     """An offset in the last line of a definition. In doubt, all up to the next definition is part of it."""
     line = line_at(text, start)
     indent = line[: len(line) - len(line.lstrip())]
@@ -152,21 +178,25 @@ def _last_line(text: bytes, start: int, limit: int) -> int:
         outdented = re.compile(
             rb"\n(?<![\\,(\[{]\n)(?<![\\,(\[{]\r\n)[ \t]{0,%d}+(?!end\b)[\w@]" % len(indent)
         )
-        if (after := outdented.search(text, start, limit)) and not any(
-            text.count(quotes, start, after.start()) % 2 for quotes in _TRIPLE_QUOTES
-        ):
-            return after.start()
-    elif (closing := text.rfind(b"\n%b}" % indent, start, limit) + 1) and _ONLY_CLOSES.match(text, closing):
-        return closing
+        ends = (after.start() for after in outdented.finditer(text, start, limit))
+        return next(_outside(strings, ends), limit - 1)
+    depth, counted = 0, start
+    for closing in re.compile(rb"\n%b\}[);,]*+\r?(?=\n)" % indent).finditer(text, start, limit):
+        depth += text.count(b"{", counted, closing.end()) - text.count(b"}", counted, closing.end())
+        if depth <= 0:
+            return closing.end()
+        counted = closing.end()
     return limit - 1
 
 
-def _outside_strings(text: bytes, starts: list[int], stop: int | None) -> list[int]:
-    """Leave out the code that triple-quoted strings hold, unless the quotes do not pair up."""
-    for quotes in _TRIPLE_QUOTES:
-        if text.find(quotes, 0, _MEMBERS_UP_TO_BYTES) >= 0:
-            ends = [*starts, stop or len(text)]
-            passed = list(accumulate(map(text.count, repeat(quotes), [0, *starts], ends)))
-            if stop is not None or passed[-1] % 2 == 0:
-                starts = [start for start, before in zip(starts, passed, strict=False) if before % 2 == 0]
-    return starts
+def _long_strings(text: bytes) -> list[int]:
+    """Where each triple-quoted string starts and ends, in one rising list."""
+    edges: list[int] = []
+    if any(text.find(quotes, 0, _MEMBERS_UP_TO_BYTES) >= 0 for quotes in (b'"""', b"'''")):
+        while string := _NEXT_LONG_STRING.match(text, edges[-1] if edges else 0, _MEMBERS_UP_TO_BYTES):
+            edges += string.span(1)
+    return edges
+
+
+def _outside(strings: list[int], offsets: Iterable[int]) -> Iterator[int]:
+    return (offset for offset in offsets if bisect(strings, offset) % 2 == 0)

@@ -17,7 +17,7 @@ import jq
 from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.readers.jq_input import Input, as_input, as_lines, plain_answer
 from mcp_guard.retrieval.readers.part import Part
-from mcp_guard.retrieval.readers.ranges import read_page
+from mcp_guard.retrieval.readers.ranges import find_range, read_page
 from mcp_guard.system.processes import die_with_parent, limit_resources
 from mcp_guard.wire.mend import mend_valid_json
 
@@ -58,9 +58,9 @@ def _answer(job: dict[str, Any], text: bytes) -> dict[str, object]:
         output = plain_answer(job["jq"], given.json) if given.is_one_value else None
         if output is None:
             output = _run(job["jq"], given.json.decode(), job["output_bytes"])
-        page = read_page(
-            Part.of(output), job["offset"], job["line"], job["end_line"], job["limit"], whole_lines=True
-        )
+        part = Part.of(output)
+        start, end = find_range(part, job["offset"], job["line"], job["end_line"])
+        page = read_page(part, start, end, job["limit"], whole_lines=True)
     except RetrievalError as refusal:
         return {"refusal": str(refusal)}
     except ValueError as error:

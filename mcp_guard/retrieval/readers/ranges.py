@@ -17,22 +17,24 @@ class Page(NamedTuple):
     """Where `data` stands in the part, if it is a stretch of it."""
 
 
-def read_page(
-    part: Part, offset: int | None, line: int | None, end_line: int | None, limit: int, *, whole_lines: bool
-) -> Page:
-    """One page of the range that a call names."""
-    start, end = find_range(part, offset, line, end_line)
-    page = read_range(part.up_to(end), start, limit, whole_lines=whole_lines)
-    shown_end = end if page.next_offset is None else page.next_offset
-    return page._replace(summary=f"bytes {start}-{shown_end} of {part.size}", total_bytes=part.size)
+def read_page(part: Part, start: int, end: int, limit: int, *, whole_lines: bool) -> Page:
+    """The first page of a range."""
+    stop = min(end, max(part.floor(start + limit), part.ceiling(start + 1)))
+    data = b"".join(part.read(at, min(at + PIECE_BYTES, stop)) for at in range(start, stop, PIECE_BYTES))
+    if whole_lines and stop < end and b"\n" in data:
+        data = data[: data.rindex(b"\n") + 1]
+        stop = start + len(data)
+    return Page(
+        data.decode(), f"bytes {start}-{stop} of {part.size}", stop if stop < end else None, part.size, start
+    )
 
 
 def find_range(part: Part, offset: int | None, line: int | None, end_line: int | None) -> tuple[int, int]:
     """An `end_line` past the last line means the last."""
-    start, end = find_start(part, offset, line), part.size
+    start, end = _find_start(part, offset, line), part.size
     if end_line is not None:
         with suppress(RetrievalError):
-            end = min(part.line_end(find_start(part, None, end_line)) + 1, part.size)
+            end = min(part.line_end(_find_start(part, None, end_line)) + 1, part.size)
     if end <= start < part.size:
         raise RetrievalError(
             '"end_line" comes before the start. It is the last line to show, and not a count.'
@@ -40,17 +42,7 @@ def find_range(part: Part, offset: int | None, line: int | None, end_line: int |
     return start, max(start, end)
 
 
-def read_range(part: Part, start: int, limit: int, *, whole_lines: bool) -> Page:
-    end = max(part.floor(start + limit), part.ceiling(start + 1))
-    data = b"".join(part.read(at, min(at + PIECE_BYTES, end)) for at in range(start, end, PIECE_BYTES))
-    if whole_lines and end < part.size and b"\n" in data:
-        data = data[: data.rindex(b"\n") + 1]
-        end = start + len(data)
-    summary = f"bytes {start}-{end} of {part.size}"
-    return Page(data.decode(), summary, end if end < part.size else None, part.size, start)
-
-
-def find_start(part: Part, offset: int | None, line: int | None) -> int:
+def _find_start(part: Part, offset: int | None, line: int | None) -> int:
     """The byte at which to start. Counting back past the start gives the start, as `tail` does."""
     if line is not None:
         return _line_from_start(part, line) if line > 0 else _line_from_end(part, -line)

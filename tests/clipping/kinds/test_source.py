@@ -15,6 +15,14 @@ LANGUAGES = {
     "go": ("package main\n", "func (s *Server) f_N(a int) error {\nBODY}\n"),
     "java": ("import a.B;\nclass A {\n", "    public List<B> f_N(int a) throws Failure {\nBODY    }\n"),
     "javascript": ("'use strict';\n", "export const f_N = async (a) => {\nBODY};\n"),
+    "java, with throws below": (
+        "import a.B;\nclass A {\n",
+        "  void f_N(int a)\n      throws Failure {\nBODY  }\n",
+    ),
+    "typescript, with objects": (
+        "export class A {\n",
+        "  f_N({\n    a,\n  }: {\n    a: () => void;\n  }): Promise<{ b: string }> {\nBODY  }\n",
+    ),
     "rust": ("use std::io;\n", "pub(crate) async fn f_N<T>(a: T) -> u8 {\nBODY}\n"),
     "sql": ("-- A schema\n", "CREATE TABLE f_N (\n    a integer,\n    b text\n);\n"),
     "typescript": ("export class A {\n", "  private async f_N(a: number): Promise<void> {\nBODY  }\n"),
@@ -43,6 +51,14 @@ def test_a_function_in_braces_ends_before_the_comment_of_the_next():
     assert "\n62-66 fn f_0()\n" in cut(source, text, 2000).map
 
 
+def test_a_function_in_braces_ends_at_its_own_closing_brace():
+    function = f"function last() {{\n  const page = `{{\n}}\n`;\n{BODY}}}\n"
+    text = (
+        "'use strict';\n" + f"function other() {{\n{BODY}}}\n" * 9 + function + f"if (a) {{\n{BODY}}}\n" * 40
+    )
+    assert retrieve(text.encode(), **rows(cut(source, text, 2000).map)[-1][1]) == function
+
+
 def test_an_indented_function_ends_before_the_statements_that_follow():
     def last_row(function):
         text = python_source(Random(1), 9)[0] + function + "register(last)\n" * 99
@@ -51,6 +67,17 @@ def test_an_indented_function_ends_before_the_statements_that_follow():
     with_list, with_string = "def last():\n    return [\n1,\n2]\n", 'def last():\n    """\nwords\n"""\n'
     assert last_row(with_list) == with_list
     assert last_row(with_string).startswith(with_string)
+
+
+def test_a_method_right_below_a_class_with_no_base_is_listed():
+    text = python_source(Random(1), 9)[0] + "class Last:\n    def first(self):\n        pass\n"
+    assert [name for name, _ in rows(cut(source, text, 2000).map)][-2:] == ["class Last", "def first(self)"]
+
+
+def test_triple_quotes_in_a_comment_or_a_string_hide_nothing():
+    text, parts = python_source(Random(1), 9)
+    text = text.replace("LIMIT = 3", """# ''' opens one\nQUOTES = '\"\"\"'""") + """END = '\"\"\"'  # '''\n"""
+    assert {f"def {name}(value)" for name in parts} <= dict(rows(cut(source, text, 2000).map)).keys()
 
 
 def test_source_shows_an_exact_prefix_and_a_short_end():
@@ -71,14 +98,13 @@ def test_code_in_a_string_is_neither_a_definition_nor_an_error(quote):
     assert "Error" not in drawn
 
 
-def test_where_not_all_fit_the_shortest_are_left_to_grep():
+def test_where_not_all_fit_the_shortest_are_left_out():
     text, parts = python_source(Random(1), 200)
     drawn = cut(source, text, 3000).map
     listed = {name for name, _ in rows(drawn)}
     longest = max(part.count("\n") for name, part in parts.items() if name not in listed)
     assert longest <= min(parts[name].count("\n") for name in listed & parts.keys()) + 2
-    assert int(drawn.partition("of up to ")[2].split()[0]) >= longest
-    assert "grep" in drawn
+    assert '"section":"NAME"' in drawn
 
 
 @pytest.mark.parametrize("place", [0, 150, 300])

@@ -1,0 +1,77 @@
+"""Find a section by its name: a definition, a heading or a file, whether or not the map had room for it."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+from mcp_guard.clipping.kinds import read_kind
+from mcp_guard.clipping.kinds.outline import Outline, Outlined
+from mcp_guard.retrieval import RetrievalError
+from mcp_guard.wire.text import abridge
+
+_OTHERS_LISTED = 4
+_DECORATION = re.compile(r"^(?:#+|h[1-6]|-|class|struct|def|fn|func|function) |[`'\"]|(?:\(\)|[:/])$")
+_QUALIFIED = re.compile(r"(.+?)(?:\.|::| > )(.+)")
+_UNLIKE = 4
+
+
+class Section(NamedTuple):
+    start: int
+    end: int
+    note: str
+    """Where it starts, and where others of its name do."""
+
+
+def find_section(text: bytes, name: str) -> Section:
+    """The outermost, and then the first, of the sections whose names are closest to `name`."""
+    cutter = read_kind(text)
+    if not isinstance(cutter, Outlined) or not cutter.outline.starts:
+        raise RetrievalError('This text has no sections. Use "grep", or "jq" for JSON and tables.')
+    outline = cutter.outline
+    if not (found := _named(outline, name, range(len(outline.starts)))):
+        title = outline.title.lower()
+        raise RetrievalError(f'None of the {title} found is named "{abridge(name, 60)}". Use "grep".')
+    found.sort(key=outline.levels.__getitem__)
+    # Those that follow one another are one thing, such as a function and its overloads.
+    groups = [[index for _, index in run] for _, run in groupby(enumerate(found), lambda at: at[1] - at[0])]
+    spans = [(outline.span(run[0])[0], outline.span(run[-1])[1]) for run in groups[: 1 + _OTHERS_LISTED]]
+    first, *others = (start if outline.by_offset else text.count(b"\n", 0, start) + 1 for start, _ in spans)
+    note = f"section at {'offset' if outline.by_offset else 'line'} {first}"
+    if others:
+        note += f" (first of {len(groups)}; next at {', '.join(map(str, others))})"
+    return Section(*spans[0], note)
+
+
+def _named(outline: Outline, wanted: str, among: Iterable[int]) -> list[int]:
+    """The parts with the closest name. Failing that, `Outer.inner` means `inner` within `Outer`."""
+    distances = _distances(outline, wanted, among)
+    if (least := min(distances.values(), default=_UNLIKE)) < _UNLIKE:
+        return [index for index, distance in distances.items() if distance == least]
+    if not distances or not (qualified := _QUALIFIED.fullmatch(wanted)):
+        return []
+    outer = _distances(outline, qualified[1], distances)
+    inside = {index for at in outer if outer[at] < _UNLIKE - 1 for index in outline.within(at)}
+    return _named(outline, qualified[2], sorted(inside))
+
+
+def _distances(outline: Outline, wanted: str, among: Iterable[int]) -> dict[int, int]:
+    """0 for the very name, 1 for its end (as of a path), 2 in another letter case, 3 for its first words."""
+    wanted = _plain(wanted)
+    endings = tuple(joint + wanted for joint in " ./\\:#")
+    opening = re.compile(rf"(?i){re.escape(wanted)}(?![\w$])")
+
+    def distance(full: str, short: str) -> int:
+        likenesses = (
+            wanted in (full, short),
+            short.endswith(endings),
+            wanted.casefold() in (full.casefold(), short.casefold()),
+            opening.match(full) is not None,
+        )
+        return (*likenesses, True).index(True)
+
+    return {index: distance(*map(_plain, outline.names(index))) for index in among if wanted}
+
+
+def _plain(name: str) -> str:
+    return _DECORATION.sub("", " ".join(name.split()))

@@ -1,0 +1,112 @@
+import json
+from random import Random
+
+import pytest
+
+from tests.clipping.kinds import documents
+
+CLASSES = """import os
+import re
+import sys
+
+LIMIT = 3
+DEPTH = 4
+
+
+class Reader:
+    def close(self):
+        return "reader"
+
+
+class Writer:
+    # Why it is kept.
+    @retry(3)
+    def close(self):
+        return "writer"
+
+    def close_all(self):
+        return "all"
+
+
+def flush():
+    return "done"
+"""
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        documents.python_source,
+        documents.markdown_page,
+        documents.html_page,
+        lambda random, count: documents.html_page(random, count, line_end=""),
+        documents.unified_diff,
+        documents.several_files,
+        documents.yaml_tree,
+        documents.titled_prose,
+    ],
+)
+def test_each_part_of_each_kind_is_read_by_its_name(shelf, make):
+    text, parts = make(Random(1), 120)
+    ask = shelf.keep(text)
+    for name in [*list(parts)[::13], list(parts)[-1]]:
+        reply = ask(section=name)
+        assert parts[name].strip() in reply.data
+        assert len(reply.data) < len(parts[name]) + 100
+        assert reply.status.endswith("End of the range.]")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "name", ["Writer.close", "Writer::close", "writer.close()", "class Writer > def close"]
+)
+def test_a_method_comes_with_its_comment_and_decorators(shelf, name, ending):
+    reply = shelf.keep(CLASSES.replace("\n", ending))(section=name)
+    wanted = '    # Why it is kept.\n    @retry(3)\n    def close(self):\n        return "writer"'
+    assert reply.data.rstrip() == wanted.replace("\n", ending)
+    assert "section at line 15," in reply.status
+
+
+def test_of_several_with_one_name_the_first_is_shown_and_the_others_are_placed(shelf):
+    reply = shelf.keep(CLASSES)(section="close")
+    assert reply.data.split() == ["def", "close(self):", "return", '"reader"']
+    assert "section at line 10 (first of 2; next at 15)" in reply.status
+
+
+def test_overloads_that_follow_one_another_come_together(shelf):
+    overloads = "def flush(a): ...\n\n\ndef flush():\n"
+    assert shelf.keep(CLASSES.replace("def flush():\n", overloads))(section="flush").data.startswith(
+        overloads
+    )
+
+
+def test_a_name_alone_means_the_outermost_of_that_name(shelf):
+    assert "alone" in shelf.keep(f'{CLASSES}\n\ndef close():\n    return "alone"\n')(section="close").data
+
+
+def test_a_long_section_is_read_in_pages_and_can_be_searched(shelf):
+    ask = shelf.keep(CLASSES)
+    first = ask(section="Writer", limit=60)
+    rest = ask(section="Writer", offset=first.page["next_offset"])
+    assert first.data + rest.data == CLASSES[CLASSES.index("class Writer") : CLASSES.index("def flush")]
+    assert "2 of 2 matches" in ask(section="Writer", grep="return").status
+
+
+def test_a_section_of_a_file_inside_json(shelf):
+    assert "done" in shelf.keep(json.dumps({"content": CLASSES}))(part=".content", section="flush").data
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "cause"),
+    [
+        (CLASSES, {"section": "clos"}, 'None of the definitions found is named "clos"'),
+        (CLASSES, {"section": "Reader.close_all"}, "None of the definitions"),
+        (CLASSES, {"section": "()"}, "None of the definitions"),
+        (CLASSES, {"section": "Reader", "line": -1}, "not in the section at line 9"),
+        (CLASSES, {"section": "Reader", "jq": "."}, "not both"),
+        (CLASSES, {"section": "a." * 200}, "too long"),
+        ('{"a": [1, 2]}', {"section": "a"}, "no sections"),
+    ],
+)
+def test_a_section_that_cannot_be_read_says_why(shelf, text, arguments, cause):
+    assert cause in shelf.keep(text)(**arguments).error
