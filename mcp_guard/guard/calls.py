@@ -20,8 +20,8 @@ from mcp_guard.clipping.call import Call
 from mcp_guard.guard.actions import CheckArguments, CheckWriteBack, Log, ToUpstream
 from mcp_guard.guard.connection import UpstreamConnection
 from mcp_guard.guard.requests import Request, Requests
+from mcp_guard.rpc.bounds import Deadlines
 from mcp_guard.rpc.outgoing import Pager
-from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.tools.catalog import Catalog, Tool
 from mcp_guard.wire.codec import Raw
 from mcp_guard.wire.message import INVALID_PARAMS, Message, error_response
@@ -36,7 +36,9 @@ Verdict = Refusal | Rewrite | None
 
 
 @dataclass(slots=True, eq=False)
-class _Held:
+class _HeldCall:
+    """A call that waits."""
+
     request: Request
     call: Call
     judged_by: Tool | None = None
@@ -51,24 +53,25 @@ class CallGate:
     def __init__(
         self, requests: Requests, connection: UpstreamConnection, catalog: Catalog, deadlines: Deadlines
     ) -> None:
-        self.held: OrderedDict[Request, _Held] = OrderedDict()
+        self.held: OrderedDict[Request, _HeldCall] = OrderedDict()
         self._requests, self._connection, self._catalog = requests, connection, catalog
         self._out, self._deadlines = requests.out, deadlines
         self._held_writes: set[Request] = set()
         self._warned_of: set[str] = set()
         self._pager: Pager | None = None
         self._listed: set[str] = set()
-        self._awaiting_listing: list[_Held] = []
+        self._awaiting_listing: list[_HeldCall] = []
         self._no_listing_until = -math.inf
 
     def admit(self, request: Request, call: Call) -> None:
-        """Take a call for an upstream that is up."""
+        """Check a call for an upstream that is up, and send it at once unless it has to wait."""
         tool = self._catalog.current(call.tool.name)
         if tool is None or self.held or len(request.message.raw) > LARGE_CALL_BYTES:
             self._go_on(self._hold(request, call), self._begin)
             return
         try:
-            verdict = check_arguments(self._with_tool(call, tool))
+            self._set_tool(call, tool)
+            verdict = check_arguments(call)
             if verdict is not None:
                 self._go_on(self._hold(request, call, tool, verdict), self._judge)
             elif not self._release(request, call, None):
@@ -111,8 +114,10 @@ class CallGate:
         self._deadlines.cancel(self._listing_is_late)
         self._awaiting_listing, self._no_listing_until = [], -math.inf
 
-    def _hold(self, request: Request, call: Call, tool: Tool | None = None, verdict: Verdict = None) -> _Held:
-        held = self.held[request] = _Held(request, call, tool, verdict)
+    def _hold(
+        self, request: Request, call: Call, tool: Tool | None = None, verdict: Verdict = None
+    ) -> _HeldCall:
+        held = self.held[request] = _HeldCall(request, call, tool, verdict)
         if not call.tool.read_only:
             self._held_writes.add(request)
         return held
@@ -121,29 +126,30 @@ class CallGate:
         self.held.pop(request, None)
         self._held_writes.discard(request)
 
-    def _go_on(self, held: _Held, step: Callable[[_Held], None]) -> None:
+    def _go_on(self, held: _HeldCall, step: Callable[[_HeldCall], None]) -> None:
         """Take a call's next step, and then release all whose turn has come."""
         self._attempt(held, step)
         self._advance()
 
-    def _attempt(self, held: _Held, step: Callable[[_Held], None]) -> None:
+    def _attempt(self, held: _HeldCall, step: Callable[[_HeldCall], None]) -> None:
         try:
             step(held)
         except Exception as error:
             self._requests.give_up(held.request, error)
             self._remove(held.request)
 
-    def _begin(self, held: _Held) -> None:
+    def _begin(self, held: _HeldCall) -> None:
         if self._catalog.current(held.call.tool.name) is not None or not self._await_listing(held):
             self._check(held)
 
-    def _check(self, held: _Held) -> None:
+    def _check(self, held: _HeldCall) -> None:
         """Check a call against the tool as now known, unless its verdict already rests on that."""
         request, call, name = held.request, held.call, held.call.tool.name
         tool = self._catalog.current(name)
         if tool is None or tool is not held.judged_by:
             held.judged_by = tool
-            if not self._with_tool(call, tool or self._catalog.last_known(name)).tool.read_only:
+            self._set_tool(call, tool or self._catalog.last_known(name))
+            if not call.tool.read_only:
                 self._held_writes.add(request)
             if len(request.message.raw) > LARGE_CALL_BYTES:
                 held.job = CheckArguments(request, call, trust_schema=tool is not None)
@@ -152,21 +158,21 @@ class CallGate:
             held.verdict = check_arguments(call, trust_schema=tool is not None)
         self._judge(held)
 
-    def _with_tool(self, call: Call, tool: Tool) -> Call:
+    def _set_tool(self, call: Call, tool: Tool) -> None:
+        """Tie a call to a tool, and say once if that tool's schema cannot be used."""
         call.tool = tool
         problem = call.limits.validate != "off" and tool.input and tool.input.problem
         if problem and tool.name not in self._warned_of:
             self._warned_of.add(tool.name)
             self._requests.log(call, f"its schema is left to the server: {problem}")
-        return call
 
-    def _judge(self, held: _Held) -> None:
+    def _judge(self, held: _HeldCall) -> None:
         """Act on a call's verdict, unless a listing must first confirm it."""
         if held.verdict is not None and self._await_listing(held):
             return
         held.is_ready = True
         if isinstance(held.verdict, Refusal) or (held.call.tool.read_only and not self._held_writes):
-            self._let_go(held)
+            self._release_held(held)
 
     def _advance(self) -> None:
         """Release calls from the head of the line, up to the first that still waits."""
@@ -174,9 +180,9 @@ class CallGate:
             first = next(iter(self.held.values()))
             if not first.is_ready or first.request.write_back == "asked":
                 return
-            self._attempt(first, self._let_go)
+            self._attempt(first, self._release_held)
 
-    def _let_go(self, held: _Held) -> None:
+    def _release_held(self, held: _HeldCall) -> None:
         if self._release(held.request, held.call, held.verdict):
             self._remove(held.request)
 
@@ -200,12 +206,12 @@ class CallGate:
             if verdict.cuts:
                 self._requests.log(call, f"shrank arguments: {sizes}")
             request.repaired, call.argument_cuts = verdict.repaired, verdict.cuts
-            message = message.with_params(arguments=Raw(verdict.arguments))
+            message = message.with_body(arguments=Raw(verdict.arguments))
         request.stage = "sent"
         self._out.append(ToUpstream(message))
         return True
 
-    def _await_listing(self, held: _Held) -> bool:
+    def _await_listing(self, held: _HeldCall) -> bool:
         """Make a call wait for a listing, and start one if none runs. Returns False if none is due."""
         due_at = max(self._no_listing_until, self._catalog.confirmed_until)
         if held.has_awaited_listing or self._deadlines.clock() < due_at:

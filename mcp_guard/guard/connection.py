@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from mcp_guard.guard.actions import Action, Disconnect, Reconnect, ToUpstream
+from mcp_guard.rpc.bounds import Backoff, Deadlines
 from mcp_guard.rpc.outgoing import Requester
-from mcp_guard.rpc.timing import Backoff, Deadlines
 from mcp_guard.wire.message import Message
 
 HANDSHAKE_SECONDS = 60.0

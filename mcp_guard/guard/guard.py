@@ -22,8 +22,8 @@ from mcp_guard.guard.connection import UpstreamConnection
 from mcp_guard.guard.requests import Request, Requests, client_name, to_remember
 from mcp_guard.guard.results import ResultGate
 from mcp_guard.rpc import errors
+from mcp_guard.rpc.bounds import BoundedDict, Clock, Deadlines
 from mcp_guard.rpc.incoming import BatchAnswers, ToClient
-from mcp_guard.rpc.timing import Clock, Deadlines
 from mcp_guard.tools.catalog import Catalog, Tool
 from mcp_guard.wire import protocol
 from mcp_guard.wire.message import Batch, Failure, Message, Received, RequestId
@@ -59,26 +59,26 @@ class Guard:
         self._calls, self._results = CallGate(*parts), ResultGate(*parts, self._unknown, new_id)
         self._queue: list[Request | Message] = []
         """What waits for the upstream to be up."""
-        self._cancelled: dict[RequestId | None, Call] = {}
+        self._cancelled: BoundedDict[RequestId | None, Call] = BoundedDict(REMEMBERED_CANCELLATIONS)
         self._unsent: tuple[Batch, BatchAnswers, list[Action]] | None = None
         """A batch whose writes are being checked, and what is to go up after that."""
 
     @property
     def idle(self) -> bool:
         """Whether nothing is left to wait for. A subscription never ends by itself."""
-        methods = {request.message.method for request in self._requests.open.values()}
-        return self._connection.state != "connecting" and methods <= {protocol.LISTEN}
+        methods = (request.message.method for request in self._requests.open.values())
+        return self._connection.state != "connecting" and all(method == protocol.LISTEN for method in methods)
 
     def from_client(self, received: Received) -> list[Action]:
         if (self._queue or self._calls.held) and self._connection.state != "down":
             self.backlog_bytes += 0 if isinstance(received, Failure) else len(received.raw)
-        if not isinstance(received, Batch):
+        if isinstance(received, Batch):
+            with self._requests.batch() as answers:
+                for element in received.elements:
+                    self._receive(element)
+            self._unsent = self._unsent or (received, answers, [])
+        else:
             self._receive(received)
-            return self._take()
-        with self._requests.batch() as answers:
-            for element in received.elements:
-                self._receive(element)
-        self._unsent = self._unsent or (received, answers, [])
         return self._take()
 
     def from_upstream(self, received: Received) -> list[Action]:
@@ -123,37 +123,36 @@ class Guard:
         for request in list(self._requests.open.values()):
             if request.stage in ("capping", "retrieving"):
                 continue
-            was_sent = request.stage == "sent" and request.message.id not in unrun
-            if was_sent and request.message.method == protocol.LISTEN:
+            if request.message.id in unrun:
+                request.stage = "queued"
+            if request.stage == "sent" and request.message.method == protocol.LISTEN:
                 request.stage = "queued"
                 self._queue.append(request)
-            elif unrun and not was_sent and not request.retried:
-                request.stage, request.retried = "queued", True
+            elif unrun and request.stage == "queued" and not request.retried:
+                request.retried = True
                 self._dispatch(request)
             elif request.is_tool_call:
-                text = errors.unanswered(reason, may_have_run=was_sent, state_lost=state_lost)
-                self._requests.fail(request, text)
+                self._requests.fail(request, reason, state_lost=state_lost)
                 self._connection.state_lost = False
             else:
-                self._requests.fail(request, errors.unanswered(reason, may_have_run=False))
+                self._requests.fail(request, reason)
         return self._take()
 
     def shut_down(self) -> list[Action]:
         """Answer all that is open. Nothing more will come, not even the outcome of a job."""
         todo = self.lost(errors.SHUTTING_DOWN)
         for request in list(self._requests.open.values()):
-            was_sent = request.is_tool_call and request.stage == "capping"
-            self._requests.fail(request, errors.unanswered(errors.SHUTTING_DOWN, may_have_run=was_sent))
+            self._requests.fail(request, errors.SHUTTING_DOWN)
         return todo + self._take()
 
     def _receive(self, message: Message | Failure) -> None:
         if isinstance(message, Failure):
-            if not message.is_request and self._results.settle_asked(message.id):
+            if not message.is_request and self._results.close_asked(message.id):
                 self._out.append(ToUpstream(errors.lost_answer(message)))
             else:
                 self._requests.reject(message)
         elif message.method is None:
-            if self._results.settle_asked(message.id):
+            if self._results.close_asked(message.id):
                 self._out.append(ToUpstream(message))
         elif message.id is None:
             self._notification(message)
@@ -164,6 +163,7 @@ class Guard:
                 self._requests.give_up(request, error)
 
     def _request(self, request: Request) -> None:
+        """Answer a new request here, or send it on its way up."""
         message = request.message
         name = message.param("name") if message.method == "tools/call" else None
         if not isinstance(name, str):
@@ -216,6 +216,7 @@ class Guard:
                 self._dispatch(item)
 
     def _retrieved(self, request: Request, result: dict[str, object] | None) -> None:
+        """Answer a retrieval. With no result, its id may be one of a nested guard, which is asked."""
         if result is None:
             request.stage = "queued"
             self._dispatch(request)
@@ -238,8 +239,6 @@ class Guard:
                 self._calls.drop(request)
                 return
             if request.call is not None:
-                if len(self._cancelled) >= REMEMBERED_CANCELLATIONS:
-                    del self._cancelled[next(iter(self._cancelled))]
                 self._cancelled[request.message.id] = to_remember(request.call)
         if self._connection.state == "up":
             self._out.append(ToUpstream(message))
@@ -247,6 +246,7 @@ class Guard:
             self._queue.append(message)
 
     def _take(self) -> list[Action]:
+        """Hand out the actions that have gathered."""
         if self.backlog_bytes and not self._queue and not self._calls.held:
             self.backlog_bytes = 0
         todo = self._out[:]

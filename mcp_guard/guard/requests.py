@@ -9,10 +9,10 @@ from mcp_guard.clipping.outputs import Capped
 from mcp_guard.clipping.results import CLIPPED_KEY
 from mcp_guard.guard.actions import Action, CallRecord, Log, Outcome
 from mcp_guard.rpc import errors
+from mcp_guard.rpc.bounds import Clock
 from mcp_guard.rpc.incoming import OpenRequest, OpenRequests
-from mcp_guard.rpc.timing import Clock
 from mcp_guard.wire import codec
-from mcp_guard.wire.message import INTERNAL_ERROR, Message, error_response
+from mcp_guard.wire.message import Message
 from mcp_guard.wire.protocol import CLIENT_INFO_KEY
 from mcp_guard.wire.text import abridge
 
@@ -24,7 +24,7 @@ REMEMBERED_BYTES = 8192
 class Request(OpenRequest):
     started: float
     stage: Literal["queued", "sent", "capping", "retrieving"] = "queued"
-    """The upstream has not seen a queued one, and no longer matters to one in the last two stages."""
+    """The upstream has not run a queued one, and no longer matters to one in the last two stages."""
     call: Call | None = None
     """Set if the answer may hold tool output."""
     write_back: Literal["unasked", "asked", "answered"] = "unasked"
@@ -36,12 +36,10 @@ class Request(OpenRequest):
     acknowledged: bool = False
     """For a subscription: whether the client has had the server's acknowledgement."""
 
-    @property
-    def is_tool_call(self) -> bool:
-        return self.message.method == "tools/call"
-
 
 class Requests(OpenRequests[Request]):
+    """The open requests, with a line in the log and a record for the ways in which each can end."""
+
     def __init__(self, server: str, out: list[Action], clock: Clock, *, recording: bool) -> None:
         super().__init__(out.append)
         self.out = out
@@ -49,9 +47,14 @@ class Requests(OpenRequests[Request]):
         self.recording = recording
         self._server, self._clock = server, clock
 
-    def fail(self, request: Request, text: str) -> None:
+    def fail(self, request: Request, reason: str, *, state_lost: bool = False) -> None:
+        """Answer that the server gave no answer, and say whether the request may have run."""
         if self.is_open(request):
-            self.answer(request, error_response(request.message.id, INTERNAL_ERROR, text))
+            was_sent = request.is_tool_call and request.stage in ("sent", "capping")
+            error = errors.unanswered(
+                request.message.id, reason, may_have_run=was_sent, state_lost=state_lost
+            )
+            self.answer(request, error)
             self.report(request, "failed")
 
     def refuse(self, request: Request, call: Call, cause: str, answer: Message) -> None:
@@ -63,9 +66,7 @@ class Requests(OpenRequests[Request]):
         """Answer a request on which the guard itself failed, and let nothing of it through."""
         self.out.append(Log(errors.describe(error), repetitive=True))
         if request is not None:
-            reason = errors.EXHAUSTED if isinstance(error, MemoryError) else errors.OWN_FAULT
-            was_sent = request.is_tool_call and request.stage in ("sent", "capping")
-            self.fail(request, errors.unanswered(reason, may_have_run=was_sent))
+            self.fail(request, errors.own_fault(error))
 
     def log(self, call: Call, event: str) -> None:
         self.out.append(Log(f"{abridge(call.tool.name, 128) or 'a task'}: {event}"))

@@ -15,11 +15,11 @@ from mcp_guard.guard.actions import Cap, Disconnect, Log, ToUpstream
 from mcp_guard.guard.connection import UpstreamConnection
 from mcp_guard.guard.requests import REMEMBERED_BYTES, Request, Requests, to_remember
 from mcp_guard.rpc import errors
+from mcp_guard.rpc.bounds import BoundedDict, Deadlines
 from mcp_guard.rpc.incoming import ToClient
-from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.tools.catalog import Catalog
 from mcp_guard.wire import codec, protocol
-from mcp_guard.wire.message import Batch, Failure, Message, RequestId, error_response, notification
+from mcp_guard.wire.message import Batch, Failure, Message, RequestId, notification
 
 REMEMBERED_TASKS = REMEMBERED_CLIPS = 1024
 REAL_ANSWER_SECONDS = 0.5
@@ -47,9 +47,10 @@ class ResultGate:
         self._requests, self._connection, self._catalog = requests, connection, catalog
         self._out, self._deadlines, self._unknown, self._new_id = requests.out, deadlines, unknown, new_id
         self._asked: set[RequestId | None] = set()
-        self._tasks: dict[str, _Task] = {}
-        self._clipped: dict[int, None] = {}
-        """The calls whose last result was clipped, oldest first."""
+        """The upstream's requests that the client has not answered."""
+        self._tasks: BoundedDict[str, _Task] = BoundedDict(REMEMBERED_TASKS)
+        self._clipped: BoundedDict[int, None] = BoundedDict(REMEMBERED_CLIPS)
+        """The calls whose last result was clipped."""
         self._doubtful: dict[RequestId | None, Message] = {}
 
     def receive(self, message: Message | Failure, batch: Batch | None = None) -> None:
@@ -62,7 +63,7 @@ class ResultGate:
             elif request is not None:
                 self._answer(request, message, batch)
             elif message.method is not None:
-                self._initiative(message, message.method)
+                self._pass_on(message, message.method)
             elif message.id is None:  # an error about something that the server could not read
                 self._output(message, "", None)
             else:
@@ -71,18 +72,17 @@ class ResultGate:
             self._requests.give_up(request, error)
 
     def capped(self, cap: Cap, capped: Capped) -> None:
+        """Send what a Cap job gave."""
         if cap.was_clipped and not capped.clipped:
             self._clipped.pop(_identity(cap.call), None)
         if capped.clipped:
             self._clipped[_identity(cap.call)] = None
-            if len(self._clipped) > REMEMBERED_CLIPS:
-                del self._clipped[next(iter(self._clipped))]
             self._requests.log(cap.call, f"clipped: {capped.result_bytes} -> {capped.sent_bytes} bytes")
         if cap.request is None or self._requests.is_open(cap.request):
             self._report(cap.request, capped)
             self._send(capped.message, cap.request)
 
-    def settle_asked(self, request_id: RequestId | None) -> bool:
+    def close_asked(self, request_id: RequestId | None) -> bool:
         """Close a request that the upstream made of the client. Returns whether it was open."""
         was_open = request_id in self._asked
         self._asked.discard(request_id)
@@ -110,7 +110,7 @@ class ResultGate:
         else:
             self._requests.answer(request, answer)
 
-    def _initiative(self, message: Message, method: str) -> None:
+    def _pass_on(self, message: Message, method: str) -> None:
         """Pass on a request or a notification of the upstream."""
         if message.id is not None:
             self._asked.add(message.id)
@@ -121,7 +121,7 @@ class ResultGate:
             self._catalog.mark_stale()
         elif method == protocol.CANCELLED:
             request_id = protocol.cancelled_id(message)
-            if not self.settle_asked(request_id) and (ended := self._subscription(request_id)):
+            if not self.close_asked(request_id) and (ended := self._subscription(request_id)):
                 self._requests.answer(ended, None)
         elif method == protocol.ACKNOWLEDGED and (
             listening := self._subscription(protocol.subscription_id(message))
@@ -152,11 +152,10 @@ class ResultGate:
         if failure.is_batch:
             waiting = [each for each in self._requests.open.values() if each.batch and each.stage == "sent"]
         for each in waiting:
-            may_have_run = each.is_tool_call and failure.may_have_run
-            self._requests.fail(each, errors.unanswered(failure.reason, may_have_run=may_have_run))
+            each.stage = "sent" if failure.may_have_run else "queued"
+            self._requests.fail(each, failure.reason)
         if failure.is_request and failure.id is not None:
-            refusal = error_response(failure.id, failure.code, errors.unreadable(failure.reason))
-            self._out.append(ToUpstream(refusal))
+            self._out.append(ToUpstream(errors.unreadable(failure)))
         what = "no answer from the server" if waiting else "dropped output from the server"
         self._out.append(Log(f"{what}: {failure.reason}", repetitive=True))
 
@@ -167,7 +166,7 @@ class ResultGate:
     def _output(self, message: Message, method: str, request: Request | None) -> None:
         """Hold to the cap a message that may have tool output in it."""
         if request is not None and request.call is not None and method == "tools/call":
-            call, clip_id, result = request.call, None, message.result
+            call, clip_id, result = request.call, None, message.body
             if ("task" in result or "taskId" in result) and (created := task_id(message)) is not None:
                 kept, size = to_remember(call), len(call.arguments or b"")
                 unreported = replace(request, message=kept.request or message, call=kept, argument_bytes=size)
@@ -213,8 +212,6 @@ class ResultGate:
         return self._tasks.get(known_id) or self._remember(known_id, self._unknown)
 
     def _remember(self, known_id: str, call: Call) -> _Task:
-        if len(self._tasks) >= REMEMBERED_TASKS:
-            del self._tasks[next(iter(self._tasks))]
         task = self._tasks[known_id] = _Task(call, self._new_id())
         return task
 

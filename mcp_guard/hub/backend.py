@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
 from mcp_guard.hub.requests import RoutedRequest
+from mcp_guard.rpc.bounds import Backoff, Clock, Deadlines
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.outgoing import OnAnswer, Requester
-from mcp_guard.rpc.timing import Backoff, Clock, Deadlines
 from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.codec import Members, Raw
 from mcp_guard.wire.message import INTERNAL_ERROR, Failure, Message, RequestId, notification
@@ -36,7 +36,7 @@ Action = ToClient | ToServer
 
 def reason_of(error: Message) -> str:
     """A server's error, short enough to fit any cap inside an error of our own."""
-    return abridge_bytes(str(codec.get(error.error, "message")), 800)
+    return abridge_bytes(str(error.error("message")), 800)
 
 
 def objects_in(array: Raw | None) -> list[Members]:
@@ -56,7 +56,7 @@ class Backend:
         self.backoff = Backoff(1.0, 60.0, clock)
         self.is_open = False
         """Whether the handshake is over, so that it takes requests."""
-        self.is_tardy = False
+        self.is_slow_to_start = False
         """Whether a listing has waited for its start in vain, so that no other does."""
         self.owed_bytes = 0
         """The size of the requests that it never answered: a measure of how stuck it may be."""

@@ -46,10 +46,11 @@ class Handshake:
         """Whether the client has sent `initialize`, and whether it has its answer."""
 
     def initialize(self, request: RoutedRequest) -> None:
+        """Greet every server, and answer once they have, or have taken too long."""
         asked = request.message.param("protocolVersion")
         revision = asked if asked in HANDSHAKE_REVISIONS else HANDSHAKE_REVISIONS[-1]
         if self.has_begun:
-            request.succeed(greeting(self._servers, revision))
+            request.succeed(_greeting(self._servers, revision))
             return
         self.has_begun, self._params = True, {**request.message.params, "protocolVersion": revision}
         self._first_round = Wait(
@@ -94,6 +95,7 @@ class Handshake:
             self._greet(server)
 
     def retry(self) -> None:
+        """Greet again each server that failed and whose pause is over."""
         for server in self._servers:
             if server.failure is not None and not server.backoff.remaining:
                 self._greet(server)
@@ -104,10 +106,11 @@ class Handshake:
 
     def _greeted(self, server: Backend, answer: Message) -> None:
         if answer.is_error:
-            server.failure, server.is_tardy = reason_of(answer), True
+            server.failure, server.is_slow_to_start = reason_of(answer), True
             if server not in self._left_out:
                 self._left_out.add(server)
-                _log.warning("the server %r is left out until it starts: %r", server.name, server.failure)
+                text = "the server %r is left out until it starts: %r"
+                _log.warning(text, server.name, server.failure, extra={"left_out_because": server.failure})
             server.backoff.fail()
             server.release()
         else:
@@ -120,7 +123,7 @@ class Handshake:
 
     def _answer(self, request: RoutedRequest, revision: str) -> None:
         self.is_over, self._first_round = True, None
-        request.attempt(lambda: request.succeed(greeting(self._servers, revision)))
+        request.attempt(lambda: request.succeed(_greeting(self._servers, revision)))
         for server in self._servers:
             if server.greeting is not None:
                 self._join(server)
@@ -128,7 +131,7 @@ class Handshake:
                 _log.warning("the server %r is slow to start, and will join when it answers", server.name)
 
     def _join(self, server: Backend) -> None:
-        server.is_open, server.is_tardy = True, False
+        server.is_open, server.is_slow_to_start = True, False
         if self._initialized is not None:
             server.send(self._initialized)
         self._send_log_level(server)
@@ -140,7 +143,8 @@ class Handshake:
             server.requester.ask("logging/setLevel", {"level": self._log_level}, lambda _: None)
 
 
-def greeting(servers: Sequence[Backend], revision: str) -> dict[str, object]:
+def _greeting(servers: Sequence[Backend], revision: str) -> dict[str, object]:
+    """The result of the client's `initialize`."""
     result: dict[str, object] = {
         "protocolVersion": revision,
         "capabilities": _capabilities(servers),
@@ -155,7 +159,7 @@ def greeting(servers: Sequence[Backend], revision: str) -> dict[str, object]:
 
 
 def _capabilities(servers: Sequence[Backend]) -> dict[str, Any]:
-    """Those of all the servers. They cannot grow later, so one that has not answered counts as having all."""
+    """Merge the capabilities. They cannot grow later, so one that has not answered counts as having all."""
     merged: dict[str, Any] = {"tools": {"listChanged": True}}
     for capability, ((*parents, last), value) in _ROUTED.items():
         if any(server.greeting is None or server.offers(capability) for server in servers):

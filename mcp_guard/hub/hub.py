@@ -15,19 +15,20 @@ from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
 from mcp_guard.hub.resources import UPDATED, Place, Resources
 from mcp_guard.retrieval import GONE
 from mcp_guard.rpc import errors
+from mcp_guard.rpc.bounds import Clock
 from mcp_guard.rpc.incoming import OpenRequests, ToClient
-from mcp_guard.rpc.timing import Clock
 from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.message import (
-    INTERNAL_ERROR,
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
     Batch,
     Failure,
     Message,
+    Packet,
     Received,
     elements,
+    messages_in,
 )
 from mcp_guard.wire.protocol import is_stateless
 
@@ -61,24 +62,23 @@ class Hub:
             "logging/setLevel": self._handshake.set_log_level,
             **{kind.method: partial(self._lists.serve, kind) for kind in KINDS},
             "tools/call": self._call_tool,
-            "prompts/get": partial(self._by_name, PROMPTS),
+            "prompts/get": partial(self._route_by_name, PROMPTS),
             "completion/complete": self._complete,
             "resources/read": partial(self._resources.route, capability="resources"),
             "resources/subscribe": partial(self._resources.route, capability="resources.subscribe"),
             "resources/unsubscribe": self._resources.unsubscribe,
-            **dict.fromkeys(("tasks/get", "tasks/result", "tasks/cancel"), self._by_task),
+            **dict.fromkeys(("tasks/get", "tasks/result", "tasks/cancel"), self._route_by_task),
         }
 
     def from_client(self, received: Received) -> list[Action]:
         with self.requests.batch() if isinstance(received, Batch) else nullcontext():
             for element in elements(received):
-                _contained(self._from_client, element)
+                _drop_on_error(self._from_client, element)
         return self._take_actions()
 
-    def from_server(self, name: str, received: Received) -> list[Action]:
-        for element in elements(received):
-            if not isinstance(element, Failure):  # its Guard has dealt with that
-                _contained(self._from_server, self.servers[name], element)
+    def from_server(self, name: str, packet: Packet) -> list[Action]:
+        for message in messages_in(packet):
+            _drop_on_error(self._from_server, self.servers[name], message)
         return self._take_actions()
 
     def time_passed(self) -> list[Action]:
@@ -90,10 +90,10 @@ class Hub:
         self._server_requests.refuse_all("The client has closed the connection.")
         return self._take_actions()
 
-    def give_up(self) -> list[Action]:
+    def shut_down(self) -> list[Action]:
         """Answer all that still waits."""
         for request in list(self.requests.open.values()):
-            request.fail(INTERNAL_ERROR, "The connection closed before the server answered. It may have run.")
+            request.give_up(errors.SHUTTING_DOWN)
         return self._take_actions()
 
     def _take_actions(self) -> list[Action]:
@@ -103,7 +103,7 @@ class Hub:
 
     def _from_client(self, message: Message | Failure) -> None:
         if isinstance(message, Failure):
-            if message.is_request or not self._server_requests.answer(errors.lost_answer(message)):
+            if message.is_request or not self._server_requests.requester.take(errors.lost_answer(message)):
                 self.requests.reject(message)
         elif message.is_request:
             if self.requests.admit(request := RoutedRequest(message, self.requests)):
@@ -113,7 +113,7 @@ class Hub:
                 self._handshake.retry()
                 self._lists.retry()
         elif message.is_response:
-            self._server_requests.answer(message)
+            self._server_requests.requester.take(message)
         elif message.method == "notifications/initialized":
             self._handshake.initialized(message)
         elif message.method == protocol.CANCELLED:
@@ -156,8 +156,9 @@ class Hub:
             request.fail(INVALID_REQUEST, "The first request must be initialize.")
 
     def _call_tool(self, request: RoutedRequest) -> None:
+        """Send a call to the server that its name shows, or a retrieval to any server's Guard."""
         if self._retrieval_name is None or request.message.param("name") != self._retrieval_name:
-            self._by_name(TOOLS, request)
+            self._route_by_name(TOOLS, request)
             return
         # Every Guard reads the one store, but a Guard whose server is stuck may take no more input.
         first = min(self.servers.values(), key=lambda server: server.owed_bytes)
@@ -184,17 +185,17 @@ class Hub:
             server.forward(request, request.message, partial(answered, server))
         wait.start()
 
-    def _by_name(self, kind: ListKind, request: RoutedRequest) -> None:
+    def _route_by_name(self, kind: ListKind, request: RoutedRequest) -> None:
         def found(server: Backend, own: str) -> None:
-            self._forward(server, request, request.message.with_params(name=own))
+            self._forward(server, request, request.message.with_body(name=own))
 
         self._find_name(kind, request, request.message.param("name"), found)
 
-    def _by_task(self, request: RoutedRequest) -> None:
+    def _route_by_task(self, request: RoutedRequest) -> None:
         message = request.message
         prefix, own = names.split(shown := message.param("taskId"))
         if server := self._by_prefix.get(prefix):
-            forward = partial(self._forward, server, request, message.with_params(taskId=own))
+            forward = partial(self._forward, server, request, message.with_body(taskId=own))
             self._handshake.when_open(server, request, forward)
         else:
             request.fail(INVALID_PARAMS, f"Unknown task: {quoted(shown)}.")
@@ -205,12 +206,12 @@ class Hub:
         def ask(key: str, server: Backend, own: str) -> None:
             # Before 2025-03-26 there was no capability for it, so only the answer tells.
             def answered(answer: Message) -> None:
-                if codec.get(answer.error, "code") == METHOD_NOT_FOUND:
+                if answer.error("code") == METHOD_NOT_FOUND:
                     request.succeed({"completion": {"values": []}})
                 else:
                     request.answer(answer)
 
-            server.forward(request, request.message.with_params(ref={**ref, key: own}), answered)
+            server.forward(request, request.message.with_body(ref={**ref, key: own}), answered)
 
         def located(place: Place | None) -> None:
             if place is None:
@@ -251,10 +252,11 @@ class Hub:
         self._handshake.when_open(server, request, opened)
 
     def _forward(self, server: Backend, request: RoutedRequest, message: Message) -> None:
+        """Pass on a request, and its answer with the ids and links that the client knows."""
+
         def answered(answer: Message) -> None:
-            answer = self._tasks.to_client(
-                server, answer, is_a_task=message.method in ("tasks/get", "tasks/cancel")
-            )
+            is_a_task = message.method in ("tasks/get", "tasks/cancel")
+            answer = self._tasks.to_client(server, answer, is_a_task=is_a_task)
             request.answer(self._resources.show_links(server, answer))
 
         server.forward(request, self._tasks.to_server(server, message), answered)
@@ -264,7 +266,7 @@ def _is_unknown_id(answer: Message) -> bool:
     return codec.get(answer.result, "isError") is True and GONE.encode() in answer.raw
 
 
-def _contained(step: Callable[..., None], *arguments: object) -> None:
+def _drop_on_error(step: Callable[..., None], *arguments: object) -> None:
     """Handle one message. One that cannot be handled must not end every server's connection."""
     try:
         step(*arguments)

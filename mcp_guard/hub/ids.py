@@ -5,12 +5,13 @@ Each server counts from the same start. So the client sees its task ids and prog
 """
 
 import itertools
-from collections import OrderedDict, defaultdict
-from dataclasses import dataclass
+from collections import defaultdict
 
 from mcp_guard.hub import names
 from mcp_guard.hub.backend import Backend, Backends, objects_in
+from mcp_guard.rpc.bounds import BoundedDict
 from mcp_guard.rpc.incoming import ToClient
+from mcp_guard.rpc.outgoing import Requester
 from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.codec import Members
 from mcp_guard.wire.message import INTERNAL_ERROR, Message, RequestId, as_id, error_response
@@ -27,7 +28,7 @@ class Tasks:
     """Rewrites task ids. Those that the client makes, for tasks that servers ask of it, stay as they are."""
 
     def __init__(self) -> None:
-        self._askers: OrderedDict[str, Backend] = OrderedDict()
+        self._askers: BoundedDict[str, Backend] = BoundedDict(_MAX_REMEMBERED)
         """For each task that runs in the client, the server that asked for it."""
 
     def asker(self, task: Members) -> Backend | None:
@@ -35,34 +36,31 @@ class Tasks:
 
     def to_client(self, server: Backend, message: Message, *, is_a_task: bool = False) -> Message:
         """A message with the client's task ids. `is_a_task` says that the result itself describes a task."""
-        body = _body(message)
-        changes: dict[str, object] = {}
         if is_a_task or message.method == STATUS:
-            changes |= _prefixed(server, body)
-        elif message.is_response and (created := _prefixed(server, codec.get_members(body, "task"))):
-            changes["task"] = created
-        if "_meta" in body:
-            related = codec.get_members(message.meta, _RELATED_KEY)
-            if self.asker(related) is not server and (prefixed := _prefixed(server, related)):
-                changes["_meta"] = {**message.meta, _RELATED_KEY: prefixed}
-        return _changed(message, changes)
+            if task := _prefixed(server, message.body):
+                message = message.with_body(taskId=task["taskId"])
+        elif task := _prefixed(server, codec.get_members(message.result, "task")):
+            message = message.with_body(task=task)
+        related = codec.get_members(message.meta, _RELATED_KEY)
+        if related and self.asker(related) is not server and (task := _prefixed(server, related)):
+            message = protocol.with_meta(message, _RELATED_KEY, task)
+        return message
 
     def to_server(self, server: Backend, message: Message) -> Message:
+        """A message with the server's own task ids."""
         related = codec.get_members(message.meta, _RELATED_KEY)
         prefix, own = names.split(_id_of(related))
         if prefix != server.prefix or self.asker(related) is server:
             return message
-        return _changed(message, {"_meta": {**message.meta, _RELATED_KEY: {**related, "taskId": own}}})
+        return protocol.with_meta(message, _RELATED_KEY, {**related, "taskId": own})
 
     def answer_to_server(self, server: Backend, method: str | None, answer: Message) -> Message:
         """The client's answer to a request of this server, which must not show it another's tasks."""
         if created := _id_of(codec.get_members(answer.result, "task")):
             self._askers[created] = server
-            if len(self._askers) > _MAX_REMEMBERED:
-                self._askers.popitem(last=False)
         if method == "tasks/list" and "tasks" in answer.result:
             listed = objects_in(answer.result["tasks"])
-            answer = _changed(answer, {"tasks": [task for task in listed if self.asker(task) is server]})
+            answer = answer.with_body(tasks=[task for task in listed if self.asker(task) is server])
         return self.to_server(server, answer)
 
 
@@ -77,63 +75,41 @@ def _prefixed(server: Backend, task: Members) -> dict[str, object]:
     return {} if task_id is None else {**task, "taskId": names.join(server.prefix, task_id)}
 
 
-def _body(message: Message) -> Members:
-    return message.result if message.is_response else message.params
-
-
-def _changed(message: Message, changes: dict[str, object]) -> Message:
-    if not changes:
-        return message
-    return message.replace(**{"result" if message.is_response else "params": {**_body(message), **changes}})
-
-
-@dataclass(frozen=True, slots=True)
-class _ServerRequest:
-    server: Backend
-    own_id: RequestId
-    method: str | None
-
-
 class ServerRequests:
     """Passes on the servers' requests to the client, and its answers and progress back."""
 
     def __init__(self, servers: Backends, tasks: Tasks) -> None:
         self._by_prefix, self._tasks, self._actions = servers.by_prefix, tasks, servers.actions
-        self._ids = itertools.count(1)
-        self._open: dict[RequestId | None, _ServerRequest] = {}
-        self._shown_ids: defaultdict[Backend, dict[RequestId | None, int]] = defaultdict(dict)
+        self.requester = Requester(lambda request: self._actions.append(ToClient(request)))
+        """Must be offered each answer from the client."""
+        self._numbers = itertools.count(1)
+        self._shown_ids: defaultdict[Backend, dict[RequestId | None, RequestId | None]] = defaultdict(dict)
         self._refusal: str | None = None
 
     def forward(self, server: Backend, request: Message) -> None:
-        assert request.id is not None
-        shown_ids = self._shown_ids[server]
+        shown_ids, own_id, method = self._shown_ids[server], request.id, request.method
+
+        def answered(answer: Message) -> None:
+            del shown_ids[own_id]
+            server.send(self._tasks.answer_to_server(server, method, answer).replace(id=own_id))
+
         if self._refusal or len(shown_ids) >= MAX_OPEN:
             refusal = self._refusal or f"{MAX_OPEN} requests already wait for the client."
-            server.send(error_response(request.id, INTERNAL_ERROR, refusal))
+            server.send(error_response(own_id, INTERNAL_ERROR, refusal))
             return
-        self._close(shown_ids.get(request.id))  # a server that was started again counts anew
-        shown_id = shown_ids[request.id] = next(self._ids)
-        self._open[shown_id] = _ServerRequest(server, request.id, request.method)
+        self.requester.waiting.pop(shown_ids.get(own_id), None)  # a server that was started again counts anew
         if (token := protocol.progress_token(request)) is not None:
             # The token says whose it is, as that of a task outlives the request.
-            request = protocol.with_progress_token(
-                request, names.join(server.prefix, codec.dumps(token).decode())
-            )
-        self._actions.append(ToClient(protocol.with_id(self._tasks.to_client(server, request), shown_id)))
+            shown_token = names.join(server.prefix, codec.dumps(token).decode())
+            request = protocol.with_progress_token(request, shown_token)
+        request = self._tasks.to_client(server, request).replace(id=next(self._numbers))
+        shown_ids[own_id] = self.requester.forward(request, answered)
 
     def cancel(self, server: Backend, notification: Message) -> None:
-        shown_id = self._shown_ids[server].get(protocol.cancelled_id(notification))
+        shown_id = self._shown_ids[server].pop(protocol.cancelled_id(notification), None)
         if shown_id is not None:
-            self._close(shown_id)
+            del self.requester.waiting[shown_id]
             self._actions.append(ToClient(protocol.with_cancelled_id(notification, shown_id)))
-
-    def answer(self, answer: Message) -> bool:
-        """Pass on the client's answer, and return whether a server was waiting for it."""
-        ask = self._close(answer.id)
-        if ask is not None:
-            answer = self._tasks.answer_to_server(ask.server, ask.method, answer)
-            ask.server.send(protocol.with_id(answer, ask.own_id))
-        return ask is not None
 
     def report_progress(self, notification: Message) -> None:
         prefix, own = names.split(protocol.progress_token(notification))
@@ -147,11 +123,5 @@ class ServerRequests:
     def refuse_all(self, reason: str) -> None:
         """Refuse those that are open, and all that follow."""
         self._refusal = reason
-        for shown_id in list(self._open):
-            self.answer(error_response(shown_id, INTERNAL_ERROR, reason))
-
-    def _close(self, shown_id: RequestId | None) -> _ServerRequest | None:
-        ask = self._open.pop(shown_id, None)
-        if ask is not None:
-            del self._shown_ids[ask.server][ask.own_id]
-        return ask
+        for shown_id in list(self.requester.waiting):
+            self.requester.take(error_response(shown_id, INTERNAL_ERROR, reason))

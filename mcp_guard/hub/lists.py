@@ -15,9 +15,9 @@ from mcp_guard.hub import names
 from mcp_guard.hub.backend import Backend, Backends, objects_in, reason_of
 from mcp_guard.hub.names import Uris
 from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
+from mcp_guard.rpc.bounds import Backoff, Clock
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.outgoing import Pager
-from mcp_guard.rpc.timing import Backoff, Clock
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Members, Raw
 from mcp_guard.wire.message import INVALID_PARAMS, METHOD_NOT_FOUND, Message, notification
@@ -93,7 +93,7 @@ class ServerList:
         if self._reading and self._reading.pager and self._clock() > self._reading.lost_at:
             self.server.cancel(self._reading.pager.request_id)
             self._reading = None
-        if self.server.is_tardy or (self._reading and self._reading.is_late):
+        if self.server.is_slow_to_start or (self._reading and self._reading.is_late):
             self._read_in_background()
             wait.report(self, answered=False)
         elif self._reading:
@@ -111,7 +111,7 @@ class ServerList:
         if self.server.is_open:
             _log.warning("the server %r is slow to answer %s", self.server.name, self.kind.method)
         else:
-            self.server.is_tardy = True
+            self.server.is_slow_to_start = True
 
     def invalidate(self) -> None:
         self.is_current, self._changed_meanwhile = False, True
@@ -147,7 +147,7 @@ class ServerList:
                 if pager.problem:
                     _log.warning("%s of the server %r %s", method, name, pager.problem)
                 self._end(reading, reading.entries)
-            elif codec.get(pager.error.error, "code") == METHOD_NOT_FOUND:
+            elif pager.error.error("code") == METHOD_NOT_FOUND:
                 self._end(reading, {})
             else:
                 _log.warning("%s failed on the server %r: %r", method, name, reason_of(pager.error))

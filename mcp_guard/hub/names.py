@@ -11,10 +11,10 @@ resource hides another, and none is read from the wrong server.
 
 import hashlib
 import re
-from collections import OrderedDict
 from collections.abc import Collection, Container, Mapping
 
 from mcp_guard.hub.backend import Backend
+from mcp_guard.rpc.bounds import BoundedDict
 
 SEPARATOR = "__"
 
@@ -48,6 +48,7 @@ def prefixes(servers: Collection[str]) -> dict[str, str]:
 
 
 def shown_name(prefix: str, own: str, taken: Container[str] = ()) -> str:
+    """The name of a tool or prompt for the client, altered if a model's API would refuse it."""
     name = join(prefix, own)
     if len(name) <= MAX_NAME_LENGTH and not _FORBIDDEN.search(own) and not is_altered(name):
         return name
@@ -86,9 +87,11 @@ def _with_digest(readable: str, original: str, length: int, taken: Container[str
 
 
 class Uris:
+    """Which server each URI and template belongs to. The `show` methods give what the client sees."""
+
     def __init__(self, by_prefix: Mapping[str, Backend]) -> None:
         self._by_prefix = by_prefix
-        self._owners: OrderedDict[str, Backend] = OrderedDict()
+        self._owners: BoundedDict[str, Backend] = BoundedDict(MAX_REMEMBERED)
         self._templates: dict[tuple[str, ...], Backend] = {}
         """By the literal text around their expressions."""
 
@@ -122,18 +125,13 @@ class Uris:
         return (owner, shown) if owner else None
 
     def _claim(self, server: Backend, uri: str) -> Backend:
-        if len(uri) > _LONGEST_REMEMBERED:
-            return server
-        if uri not in self._owners and len(self._owners) >= MAX_REMEMBERED:
-            self._owners.popitem(last=False)
-        return self._owners.setdefault(uri, server)
+        return server if len(uri) > _LONGEST_REMEMBERED else self._owners.setdefault(uri, server)
 
     def _template_owner(self, uri: str) -> Backend | None:
         """Of the templates that fit, the one that spells out most."""
         fitting = [literals for literals in self._templates if _fits(uri, literals)]
-        return (
-            self._templates[max(fitting, key=lambda literals: sum(map(len, literals)))] if fitting else None
-        )
+        best = max(fitting, key=lambda literals: sum(map(len, literals)), default=())
+        return self._templates.get(best)
 
 
 def _shown(server: Backend, uri: str, owner: Backend | None) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from mcp_guard.rpc import errors
+from mcp_guard.rpc.bounds import Deadlines
 from mcp_guard.rpc.incoming import OpenRequest, OpenRequests
-from mcp_guard.rpc.timing import Deadlines
-from mcp_guard.wire.message import INTERNAL_ERROR, Message, error_response, response
+from mcp_guard.wire.message import Message, error_response, response
 
 PATIENCE_SECONDS = 2.5
 """How long servers with an answer are kept waiting. Each new answer starts it again, because on a
@@ -40,7 +40,7 @@ class RoutedRequest(OpenRequest):
                 step()
         except Exception as error:
             _log.error("routing %s failed: %s", quoted(self.message.method), errors.describe(error))
-            self.fail(INTERNAL_ERROR, "mcp-guard failed while routing this request. It may have run.")
+            self.give_up(errors.own_fault(error))
 
     def answer(self, answer: Message) -> None:
         self._close(answer if answer.id == self.message.id else answer.replace(id=self.message.id))
@@ -50,6 +50,10 @@ class RoutedRequest(OpenRequest):
 
     def fail(self, code: int, text: str) -> None:
         self._close(error_response(self.message.id, code, text))
+
+    def give_up(self, reason: str) -> None:
+        """Answer that no server has answered."""
+        self._close(errors.unanswered(self.message.id, reason, may_have_run=self.is_tool_call))
 
     def cancel(self, cancellation: Message) -> None:
         for cancel in self.on_cancel:

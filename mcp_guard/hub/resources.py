@@ -52,7 +52,7 @@ class Resources:
         if not isinstance(own, str):
             return notification
         shown = self._subscribed.get((server, own)) or self._uris.show_mentioned(server, own)
-        return notification if shown == own else notification.with_params(uri=shown)
+        return notification if shown == own else notification.with_body(uri=shown)
 
     def show_links(self, server: Backend, answer: Message) -> Message:
         """Remember the links in a tool result or a prompt, and alias those that would lead elsewhere."""
@@ -60,12 +60,12 @@ class Resources:
             return answer
         blocks, messages = objects_in(answer.result.get("content")), objects_in(answer.result.get("messages"))
         if any([self._show_link(server, block) for block in blocks]):  # noqa: C419 - every block must be seen
-            return answer.replace(result={**answer.result, "content": blocks})
+            return answer.with_body(content=blocks)
         is_changed = False
         for message in messages:
             if self._show_link(server, block := codec.get_members(message, "content")):
                 message["content"], is_changed = codec.raw(block), True
-        return answer.replace(result={**answer.result, "messages": messages}) if is_changed else answer
+        return answer.with_body(messages=messages) if is_changed else answer
 
     def _show_link(self, server: Backend, block: Members) -> bool:
         """Alias a block's URI if need be, and return whether it did."""
@@ -119,7 +119,7 @@ class Resources:
         for server, own in places:
             if subscribing:
                 self._subscribed[server, own] = shown
-            renamed = message if own == shown else message.with_params(uri=own)
+            renamed = message if own == shown else message.with_body(uri=own)
             sent_ids[server] = server.forward(request, renamed, partial(answered, (server, own)))
         if len(places) != 1:
             wait.start()
@@ -133,4 +133,4 @@ def _renamed(answer: Message, own: str, shown: str) -> Message:
         {**content, "uri": shown} if codec.get(content, "uri") == own else content
         for content in objects_in(answer.result["contents"])
     ]
-    return answer.replace(result={**answer.result, "contents": contents})
+    return answer.with_body(contents=contents)

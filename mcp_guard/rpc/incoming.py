@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 from mcp_guard.rpc import errors
-from mcp_guard.wire.message import INVALID_REQUEST, Batch, Failure, Message, Packet, RequestId, error_response
+from mcp_guard.wire.message import Batch, Failure, Message, Packet, RequestId
 
 
 @dataclass(slots=True)
@@ -41,6 +41,10 @@ class OpenRequest:
     message: Message
     batch: BatchAnswers | None = field(init=False)
 
+    @property
+    def is_tool_call(self) -> bool:
+        return self.message.method == "tools/call"
+
 
 R = TypeVar("R", bound=OpenRequest)
 
@@ -68,17 +72,16 @@ class OpenRequests(Generic[R]):
             batch.unsettled += 1
         if self.open.setdefault(request.message.id, request) is request:
             return True
-        self._deliver(error_response(request.message.id, INVALID_REQUEST, errors.DUPLICATE_ID), batch)
+        self._deliver(errors.duplicate_id(request.message.id), batch)
         return False
 
     def reject(self, failure: Failure) -> None:
         """Answer what could not be read, but never under the id of an open request."""
         if self._batch is not None:
             self._batch.unsettled += 1
-        request_id = None if failure.id in self.open else failure.id
-        self._deliver(
-            error_response(request_id, failure.code, errors.unreadable(failure.reason)), self._batch
-        )
+        if failure.id in self.open:
+            failure = replace(failure, id=None)
+        self._deliver(errors.unreadable(failure), self._batch)
 
     def is_open(self, request: R) -> bool:
         return self.open.get(request.message.id) is request

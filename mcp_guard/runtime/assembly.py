@@ -42,13 +42,6 @@ class Service:
         Only the same `scope` can read back what is clipped for it. Returns False if its one upstream
         was down at the end.
         """
-        try:
-            return await self._serve(client, scope)
-        finally:
-            if scope:
-                self.store.forget(scope)
-
-    async def _serve(self, client: Endpoint, scope: str) -> bool:
         config = self.config
         originals = Originals(self.store, scope, config.retrieval_tool, config.settings, self.shown)
 
@@ -65,14 +58,17 @@ class Service:
             await running.run()
             return running.failure is None
 
-        if len(config.servers) == 1:
-            return await relay(config.servers[0], client)
-        from mcp_guard.runtime.hub import run_hub
+        try:
+            if len(config.servers) == 1:
+                return await relay(config.servers[0], client)
+            from mcp_guard.runtime.hub import run_hub
 
-        await run_hub(
-            client, {server.name: partial(relay, server) for server in config.servers}, config.retrieval_tool
-        )
-        return True
+            relays = {server.name: partial(relay, server) for server in config.servers}
+            await run_hub(client, relays, config.retrieval_tool)
+            return True
+        finally:
+            if scope:
+                self.store.forget(scope)
 
     def _connect(self, server: Server) -> AbstractAsyncContextManager[Endpoint]:
         limit = server.settings.max_message_bytes

@@ -1,12 +1,13 @@
 """Runs the hub between one client and the relays of several servers.
 
-One task reads the client, and one reads each relay. A reader waits only for the side that it has just
-written to. The client's reader serves all servers, so it waits for one of them only briefly.
+The hub is the client of each relay. Whoever has written to the real client waits for it to keep up.
+The client's reader serves all servers, so it waits for one of them only briefly.
 """
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -16,7 +17,8 @@ from mcp_guard.hub.hub import Hub
 from mcp_guard.retrieval.tool import definition
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.runtime.relay import keep_time
-from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint, Mailbox, MemoryEndpoint, Wakeup
+from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint, Inbox, Wakeup
+from mcp_guard.wire.message import Packet, Received
 
 RunRelay = Callable[[Endpoint], Awaitable[object]]
 
@@ -34,37 +36,54 @@ async def run_hub(client: Endpoint, servers: Mapping[str, RunRelay], retrieval_t
         tasks.cancel_scope.cancel()
 
 
-class _RelayQueues:
-    """The two queues between the hub and one relay."""
+class _RelayClient:
+    """The hub, as the Endpoint that one relay serves."""
 
-    def __init__(self) -> None:
-        self.to_relay, self.from_relay = Mailbox(), Mailbox()
+    def __init__(self, client: Endpoint, deliver: Callable[[Packet], bool]) -> None:
+        """`deliver` gives the hub a packet, and returns whether anything then went to the client."""
+        self.inbox = Inbox()
         self.scope = anyio.CancelScope()
         self.is_backed_up = False
+        self._client, self._deliver = client, deliver
+        self._has_written = False
 
     async def run(self, relay: RunRelay) -> None:
         with self.scope:
-            await relay(MemoryEndpoint(self.to_relay, self.from_relay))
+            await relay(self)
+
+    async def receive(self) -> Received:
+        return await self.inbox.take()
+
+    def send(self, packet: Packet) -> None:
+        self._has_written |= self._deliver(packet)
+
+    async def drain(self) -> None:
+        if self._has_written:
+            await self._client.drain()
+            self._has_written = False
 
 
 class _HubLoop:
     def __init__(self, hub: Hub, client: Endpoint, tasks: TaskGroup) -> None:
         self._hub, self._client, self._tasks = hub, client, tasks
-        self._queues: dict[str, _RelayQueues] = {}
+        self._relays = {name: _RelayClient(client, partial(self._from_server, name)) for name in hub.servers}
         self._catching_up = 0
         """How many servers are backed up, but not yet taken for stalled."""
         self._has_ended = False
         self._progress = Wakeup()
 
     async def run(self, servers: Mapping[str, RunRelay]) -> None:
-        self._tasks.start_soon(keep_time, self._hub.deadlines, lambda: self._perform(self._hub.time_passed()))
+        hub = self._hub
+        self._tasks.start_soon(keep_time, hub.deadlines, lambda: self._perform(hub.time_passed()))
         async with anyio.create_task_group() as relays:
             for name, relay in servers.items():
-                queues = self._queues[name] = _RelayQueues()
-                relays.start_soon(queues.run, relay)
-                self._tasks.start_soon(self._read_server, name, queues)
-            await self._read_client()
-            await self._finish()
+                relays.start_soon(self._relays[name].run, relay)
+            try:
+                await self._read_client()
+                self._perform(hub.client_closed())
+                await self._progress.until(lambda: not hub.requests.open, SHUTDOWN.answers)
+            finally:
+                self._shut_down()
 
     async def _read_client(self) -> None:
         with suppress(Closed):
@@ -74,25 +93,16 @@ class _HubLoop:
                 while self._catching_up:
                     await self._progress.wait()
 
-    async def _read_server(self, name: str, queues: _RelayQueues) -> None:
-        while True:
-            received = await queues.from_relay.take()
-            wrote = not self._has_ended and self._perform(self._hub.from_server(name, received))
-            del received  # or an idle connection would keep its last result
-            if wrote:
-                await self._client.drain()
+    def _from_server(self, name: str, packet: Packet) -> bool:
+        return not self._has_ended and self._perform(self._hub.from_server(name, packet))
 
-    async def _finish(self) -> None:
-        self._perform(self._hub.client_closed())
-        with anyio.move_on_after(SHUTDOWN.answers):
-            while self._hub.requests.open:
-                await self._progress.wait()
-        self._perform(self._hub.give_up())
+    def _shut_down(self) -> None:
+        self._perform(self._hub.shut_down())
         self._has_ended = True  # the errors of relays that are being stopped are no news
-        for name, queues in self._queues.items():
-            queues.to_relay.close(Closed("the client closed the connection"))
+        for name, relay in self._relays.items():
+            relay.inbox.close(Closed("the client closed the connection"))
             if self._hub.servers[name].requester.waiting:  # its relay would wait all over again
-                queues.scope.cancel()
+                relay.scope.cancel()
 
     def _perform(self, actions: list[Action]) -> bool:
         """Carry out actions, and return whether anything went to the client."""
@@ -102,23 +112,23 @@ class _HubLoop:
                 self._client.send(action.packet)
                 wrote_to_client = True
                 continue
-            queues = self._queues[action.name]
-            queues.to_relay.put(action.message)
-            if queues.to_relay.full and not queues.is_backed_up:
-                queues.is_backed_up = True
+            relay = self._relays[action.name]
+            relay.inbox.put(action.message)
+            if relay.inbox.full and not relay.is_backed_up:
+                relay.is_backed_up = True
                 self._catching_up += 1
-                self._tasks.start_soon(self._watch_backlog, action.name, queues)
+                self._tasks.start_soon(self._watch_backlog, action.name, relay)
         self._progress.fire()
         return wrote_to_client
 
-    async def _watch_backlog(self, name: str, queues: _RelayQueues) -> None:
+    async def _watch_backlog(self, name: str, relay: _RelayClient) -> None:
         with anyio.move_on_after(STALL_SECONDS):
-            await queues.to_relay.wait_for_room()
+            await relay.inbox.wait_for_room()
         self._catching_up -= 1
         self._progress.fire()
-        if queues.to_relay.full:
+        if relay.inbox.full:
             _log.warning("the server %r has stopped reading, so requests for it are refused", name)
             self._hub.servers[name].set_stalled(True)
-            await queues.to_relay.wait_for_room()
+            await relay.inbox.wait_for_room()
             self._hub.servers[name].set_stalled(False)
-        queues.is_backed_up = False
+        relay.is_backed_up = False

@@ -15,7 +15,7 @@ from mcp_guard.system import descriptors, processes
 from mcp_guard.transports.budget import in_flight
 from mcp_guard.transports.endpoint import SHUTDOWN, Closed, Endpoint
 from mcp_guard.transports.stdio import open_stdio
-from mcp_guard.wire.message import INTERNAL_ERROR, Message, elements, error_response
+from mcp_guard.wire.message import INTERNAL_ERROR, error_response, requests_in
 
 T = TypeVar("T")
 
@@ -69,11 +69,8 @@ async def refuse_on_stdio(cause: str) -> None:
     async def refuse(client: Endpoint) -> bool:
         with suppress(Closed):
             while True:
-                for message in elements(await client.receive()):
-                    if isinstance(message, Message) and message.is_request:
-                        client.send(
-                            error_response(message.id, INTERNAL_ERROR, f"mcp-guard cannot run: {cause}")
-                        )
+                for request_id in requests_in(await client.receive()):
+                    client.send(error_response(request_id, INTERNAL_ERROR, f"mcp-guard cannot run: {cause}"))
                 await client.drain()
         return False
 

@@ -5,7 +5,6 @@ behind. So memory is bounded, and the two directions cannot hold each other up.
 """
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,8 +21,8 @@ from mcp_guard.guard.actions import CallRecord
 from mcp_guard.guard.calls import LARGE_CALL_BYTES
 from mcp_guard.guard.guard import Guard
 from mcp_guard.retrieval import GONE
+from mcp_guard.rpc.bounds import Backoff, Deadlines
 from mcp_guard.rpc.incoming import ToClient
-from mcp_guard.rpc.timing import Deadlines
 from mcp_guard.runtime.originals import Originals
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, SHUTDOWN, Closed, Connect, Endpoint, Wakeup
 from mcp_guard.wire.message import Failure
@@ -36,6 +35,7 @@ _MOST_TO_CUT_INLINE = 4 << 20
 _MOST_CAPS = 4
 """While this many results of an upstream wait to be clipped, no more are read from it."""
 _QUIET_SECONDS = 5.0
+"""After a line that a peer can cause at any rate, no other such line is logged for this long."""
 
 _limiters: RunVar[dict[type, anyio.CapacityLimiter]] = RunVar("limiters")
 
@@ -60,7 +60,7 @@ class Relay:
         self._connection = anyio.CancelScope()
         self._progress = Wakeup()
         self._caps = 0
-        self._quiet_until = 0.0
+        self._log_pause = Backoff(_QUIET_SECONDS, _QUIET_SECONDS)
 
     async def run(self) -> None:
         """Serve the client until it has gone, and answer all that it left open."""
@@ -71,9 +71,7 @@ class Relay:
             self._tasks.start_soon(self._serve_upstream, 0.0)
             try:
                 await self._read_client()
-                with anyio.move_on_after(SHUTDOWN.answers):
-                    while not self.guard.idle:
-                        await self._progress.wait()
+                await self._progress.until(lambda: self.guard.idle, SHUTDOWN.answers)
             finally:
                 self._tasks.cancel_scope.cancel()
                 self._perform(self.guard.shut_down())
@@ -134,8 +132,15 @@ class Relay:
             elif isinstance(action, actions.ToUpstream):
                 if self._upstream is not None:
                     self._upstream.send(action.packet)
-            elif not isinstance(action, actions.Job):
-                self._perform_rare(action)
+            elif isinstance(action, actions.Reconnect):
+                self._tasks.start_soon(self._serve_upstream, action.delay)
+            elif isinstance(action, actions.Disconnect):
+                self._connection.cancel()
+                self._lose(Closed(action.reason))
+            elif isinstance(action, actions.Log):
+                self._log(action.line, repetitive=action.repetitive)
+            elif isinstance(action, CallRecord):
+                self.report(action)
             elif self._is_slow(action):
                 self._caps += isinstance(action, actions.Cap)
                 self._tasks.start_soon(self._work_in_thread, action)
@@ -143,22 +148,8 @@ class Relay:
                 todo[after:after] = self.guard.done(action, self._work(action))
         self._progress.fire()
 
-    def _perform_rare(self, action: actions.Action) -> None:
-        match action:
-            case actions.Reconnect(delay):
-                self._tasks.start_soon(self._serve_upstream, delay)
-            case actions.Disconnect(reason):
-                self._connection.cancel()
-                self._lose(Closed(reason))
-            case actions.Log(line, repetitive=False):
-                self._log(line)
-            case actions.Log(line) if time.monotonic() >= self._quiet_until:
-                self._quiet_until = time.monotonic() + _QUIET_SECONDS
-                self._log(line)
-            case CallRecord():
-                self.report(action)
-
     def _is_slow(self, job: actions.Job) -> bool:
+        """Whether a job needs a thread, so that other calls go on."""
         if isinstance(job, actions.CheckWriteBack):
             return len(job.request.message.raw) > LARGE_CALL_BYTES or self.originals.check_may_wait(job.call)
         if isinstance(job, actions.Cap):
@@ -193,7 +184,11 @@ class Relay:
         self._caps -= isinstance(job, actions.Cap)
         self._perform(self.guard.done(job, outcome))
 
-    def _log(self, line: str) -> None:
+    def _log(self, line: str, *, repetitive: bool = False) -> None:
+        if repetitive:
+            if self._log_pause.remaining:
+                return
+            self._log_pause.fail()
         logger.info("%s%s", self.label, line)
 
 

@@ -10,10 +10,10 @@ import anyio
 
 from mcp_guard import __version__
 from mcp_guard.rpc.outgoing import Pager, Requester
-from mcp_guard.transports.endpoint import Closed, Endpoint, pair
+from mcp_guard.transports.endpoint import Closed, Endpoint, Inbox, Wakeup
 from mcp_guard.wire import codec, message, protocol
 from mcp_guard.wire.codec import Members
-from mcp_guard.wire.message import INTERNAL_ERROR, METHOD_NOT_FOUND, Message
+from mcp_guard.wire.message import INTERNAL_ERROR, METHOD_NOT_FOUND, Message, Packet, Received
 
 T = TypeVar("T")
 
@@ -35,15 +35,36 @@ class RequestFailed(Exception):
 
 
 class Session:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._requester = Requester(endpoint.send)
+    """To the service it is the client's Endpoint."""
+
+    def __init__(self) -> None:
+        self._inbox = Inbox()
+        self._requester = Requester(self._inbox.put)
+        self._answered = Wakeup()
         self._era_params: dict[str, object] = {}
         self._capabilities: Members = {}
         self.revision = ""
         self.server_info: Members = {}
 
+    async def receive(self) -> Received:
+        return await self._inbox.take()
+
+    def send(self, packet: Packet) -> None:
+        for element in message.messages_in(packet):
+            if element.is_request:
+                self._inbox.put(_reply(element))
+            elif self._requester.take(element):
+                self._answered.fire()
+
+    async def drain(self) -> None:
+        """Never waits, as `send` queues nothing."""
+
+    def close(self) -> None:
+        self._inbox.close(Closed("the connection was closed"))
+        self._answered.fire()
+
     async def open(self) -> None:
+        """Greet the server, in whichever era it speaks."""
         # The handshake goes first, as older servers meet a probe with silence or a page of warnings.
         try:
             await self._initialize()
@@ -59,7 +80,7 @@ class Session:
         pages: list[Message] = []
         pager = Pager(self._requester.ask, "tools/list", pages.append, lambda: None)
         pager.start(self._era_params)
-        await self._read_answers()
+        await self._wait_for_answers()
         if pager.error is not None:
             failure = _failure(pager.error)
             if "tools" not in self._capabilities and failure.code == METHOD_NOT_FOUND:
@@ -71,9 +92,8 @@ class Session:
             tools = [tool for page in pages for tool in codec.objects(page.result.get("tools", b"null"))]
         except codec.UNREADABLE:
             raise RequestFailed("tools/list gave no list of tools") from None
-        return list(
-            {codec.dumps(tool): tool for tool in tools}.values()
-        )  # a list may start again from the top
+        distinct = {codec.dumps(tool): tool for tool in tools}  # a list may start again from the top
+        return list(distinct.values())
 
     async def call_tool(self, name: str, arguments: object) -> Members:
         params = {"name": name, "arguments": arguments}
@@ -88,7 +108,7 @@ class Session:
         newest = protocol.HANDSHAKE_REVISIONS[-1]
         params = {"protocolVersion": newest, "capabilities": {}, "clientInfo": _CLIENT_INFO}
         result = await self._request("initialize", params)
-        self._endpoint.send(message.notification("notifications/initialized"))
+        self._inbox.put(message.notification("notifications/initialized"))
         self.revision = str(codec.get(result, "protocolVersion"))
         self.server_info = codec.get_members(result, "serverInfo")
         self._capabilities = codec.get_members(result, "capabilities")
@@ -103,25 +123,20 @@ class Session:
     async def _request(self, method: str, params: Mapping[str, object]) -> Members:
         answers: list[Message] = []
         self._requester.ask(method, {**params, **self._era_params}, answers.append)
-        await self._read_answers()
+        await self._wait_for_answers()
         if answers[0].is_error:
             raise _failure(answers[0])
         return answers[0].result
 
-    async def _read_answers(self) -> None:
-        while self._requester.waiting:
-            try:
-                received = await self._endpoint.receive()
-            except Closed as closed:
-                raise RequestFailed(closed.reason, INTERNAL_ERROR) from None
-            for element in message.elements(received):
-                if not self._requester.take(element) and isinstance(element, Message) and element.is_request:
-                    self._endpoint.send(_reply(element))
+    async def _wait_for_answers(self) -> None:
+        await self._answered.until(lambda: not self._requester.waiting or self._inbox.closed)
+        if self._requester.waiting:
+            raise RequestFailed(str(self._inbox.closed), INTERNAL_ERROR)
 
 
 def _failure(error: Message) -> RequestFailed:
-    text = codec.get(error.error, "message") or "the server gave an error with no message"
-    return RequestFailed(str(text), codec.get(error.error, "code"))
+    text = error.error("message") or "the server gave an error with no message"
+    return RequestFailed(str(text), error.error("code"))
 
 
 def _reply(request: Message) -> Message:
@@ -135,12 +150,11 @@ async def converse(
     serve: Callable[[Endpoint], Awaitable[object]], talk: Callable[[Session], Awaitable[T]]
 ) -> T:
     """Open a session with `serve`, hand it to `talk`, then close it. Raises RequestFailed."""
-    ours, theirs = pair()
-    session = Session(ours)
+    session = Session()
 
     async def serve_then_close() -> None:
-        await serve(theirs)
-        theirs.close()
+        await serve(session)
+        session.close()
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(serve_then_close)
@@ -150,5 +164,5 @@ async def converse(
         except RequestFailed as error:
             failure = error  # raised below, or the task group would wrap it
         finally:
-            ours.close()
+            session.close()
     raise failure

@@ -15,6 +15,7 @@ import asyncio
 import gc
 import math
 import weakref
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,7 +27,6 @@ from anyio.lowlevel import RunVar
 
 from mcp_guard.transports.endpoint import Wakeup
 from mcp_guard.wire.framing import FrameBuffer
-from mcp_guard.wire.message import Packet
 
 T = TypeVar("T")
 Sender = Literal["client", "server"]
@@ -98,6 +98,7 @@ class InFlightBudget:
         return charge
 
     def _may_grow(self, charge: _Charge) -> bool:
+        """Whether there is room, or the charge has a turn. It is given one that is due."""
         if self.used < self.limit / 2:
             return True
         turns = self._turns[charge.sender]
@@ -144,19 +145,39 @@ def in_flight() -> InFlightBudget:
     return budget
 
 
-class _ClaimedBytes(bytes):
-    claim: object
+class SendQueue:
+    """Bytes that wait to be written. A large packet stays charged until the last of it has left."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._pieces: deque[tuple[memoryview, object]] = deque()
+
+    def add(self, data: bytes, claim: object = None) -> None:
+        if data:
+            self._pieces.append((memoryview(data), claim))
+            self.size += len(data)
+
+    def peek(self) -> memoryview:
+        """The next bytes, with no copy."""
+        return self._pieces[0][0]
+
+    def drop(self, count: int) -> None:
+        """Take off the first bytes of what `peek` gives."""
+        self.size -= count
+        piece, claim = self._pieces.popleft()
+        if count < len(piece):
+            self._pieces.appendleft((piece[count:], claim))
+
+    def take(self, most: int) -> bytes:
+        taken = []
+        while self.size and most:
+            taken.append(piece := self.peek()[:most])
+            self.drop(len(piece))
+            most -= len(piece)
+        return b"".join(taken)
 
 
-def ending(data: bytes, packet: Packet) -> memoryview:
-    """The bytes that end a packet in a queue of output. They keep its claim until they are written."""
-    if len(packet.raw) > SMALL_BYTES:
-        data = _ClaimedBytes(data)
-        data.claim = packet.claim
-    return memoryview(data)
-
-
-async def parse_aside(frame: FrameBuffer, finish: Callable[[], T]) -> T:
+async def parse_in_thread(frame: FrameBuffer, finish: Callable[[], T]) -> T:
     """Call what may end a frame: in a thread if the frame is large, as mending it can take seconds."""
     if frame.held_bytes > SLOW_TO_PARSE_BYTES:
         with suppress(RuntimeError, MemoryError):  # the system gave no thread

@@ -4,10 +4,13 @@ That is its interface, the queue of what it has received, and its time to end.
 """
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
+
+import anyio
 
 from mcp_guard.wire.message import Failure, Packet, Received, RequestId
 
@@ -93,6 +96,13 @@ class Wakeup:
         self._waiters.append(waiter)
         return waiter
 
+    async def until(self, condition: Callable[[], object], seconds: float = math.inf) -> None:
+        """Wait until the condition holds, but no longer than `seconds`. It is checked after each `fire`."""
+        if not condition():
+            with anyio.move_on_after(seconds):
+                while not condition():
+                    await self.wait()
+
     def fire(self) -> None:
         while self._waiters:
             waiter = self._waiters.pop(0)
@@ -100,11 +110,11 @@ class Wakeup:
                 waiter.set_result(None)
 
 
-class Mailbox:
-    """A queue of packets that knows its size, and ends with a reason."""
+class Inbox:
+    """What a peer has sent: a queue of packets that knows its size, and ends with a reason."""
 
     def __init__(self) -> None:
-        self._packets: deque[Received] = deque()
+        self._packets: deque[tuple[Received, int]] = deque()
         self._bytes = 0
         self._changed = Wakeup()
         self.closed: Closed | None = None
@@ -115,12 +125,13 @@ class Mailbox:
 
     def put(self, packet: Received) -> None:
         if self.closed is None:
-            self._packets.append(packet)
-            self._bytes += _weight(packet)
+            weight = _PACKET_OVERHEAD_BYTES + (0 if isinstance(packet, Failure) else len(packet.raw))
+            self._packets.append((packet, weight))
+            self._bytes += weight
             self._changed.fire()
 
     def close(self, closed: Closed) -> None:
-        """What is already queued can still be taken."""
+        """Take no more packets. What is already queued can still be taken."""
         self.closed = self.closed or closed
         self._changed.fire()
 
@@ -129,41 +140,11 @@ class Mailbox:
             if self.closed is not None:
                 raise self.closed
             await self._changed.wait()
-        was_full = self.full
-        packet = self._packets.popleft()
-        self._bytes -= _weight(packet)
-        if was_full:
-            self._changed.fire()
+        packet, weight = self._packets.popleft()
+        self._bytes -= weight
+        self._changed.fire()
         return packet
 
     async def wait_for_room(self) -> None:
         while self.full and self.closed is None:
             await self._changed.wait()
-
-
-class MemoryEndpoint:
-    def __init__(self, inbox: Mailbox, outbox: Mailbox) -> None:
-        self._inbox = inbox
-        self._outbox = outbox
-
-    async def receive(self) -> Received:
-        return await self._inbox.take()
-
-    def send(self, packet: Packet) -> None:
-        self._outbox.put(packet)
-
-    async def drain(self) -> None:
-        await self._outbox.wait_for_room()
-
-    def close(self, reason: str = "the connection was closed") -> None:
-        """Stop sending, as by closing a pipe. Answers can still be received."""
-        self._outbox.close(Closed(reason))
-
-
-def pair() -> tuple[MemoryEndpoint, MemoryEndpoint]:
-    there, back = Mailbox(), Mailbox()
-    return MemoryEndpoint(back, there), MemoryEndpoint(there, back)
-
-
-def _weight(packet: Received) -> int:
-    return _PACKET_OVERHEAD_BYTES + (0 if isinstance(packet, Failure) else len(packet.raw))

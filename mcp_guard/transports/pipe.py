@@ -9,7 +9,6 @@ import os
 import queue
 import threading
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -19,7 +18,7 @@ import anyio
 
 from mcp_guard.system import descriptors
 from mcp_guard.transports import budget
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Mailbox, Wakeup
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Inbox, Wakeup
 from mcp_guard.wire.framing import LineReader, one_line
 from mcp_guard.wire.message import Packet, Received
 from mcp_guard.wire.parse import NO_MEMORY
@@ -43,7 +42,7 @@ class PipeEndpoint(ABC):
         sender: budget.Sender = "server",
     ) -> None:
         """The owner closes `inbox` when it knows why the peer has gone, and calls `close` at the end."""
-        self.inbox = Mailbox()
+        self.inbox = Inbox()
         self.has_ended = False
         """Whether `receive` has raised Closed."""
         self.is_parsing = False
@@ -59,10 +58,9 @@ class PipeEndpoint(ABC):
         self._read_bytes = _PIPE_BYTES
         self._overdraft_bytes = 0
         """How much more to read although the inbox is full."""
-        self._unsent: deque[memoryview] = deque()
-        self._unsent_bytes = 0
+        self._unsent = budget.SendQueue()
         self._sent, self._stopped_reading = Wakeup(), Wakeup()
-        self._paused = self._at_eof = self._broken = self._widened = False
+        self._paused = self._at_eof = self._broken = False
         self._start()
 
     async def receive(self) -> Received:
@@ -78,23 +76,23 @@ class PipeEndpoint(ABC):
         if self._broken:
             return
         line = one_line(packet)
-        was_idle = not self._unsent
-        self._unsent_bytes += len(line) + 1
+        was_idle = not self._unsent.size
         if len(line) < _PIPE_BYTES:
-            self._unsent.append(memoryview(line + b"\n"))
+            self._unsent.add(line + b"\n")
         else:
             descriptors.widen_pipe(self._write_fd)
-            self._unsent += (memoryview(line), budget.ending(b"\n", packet))
+            self._unsent.add(line, packet.claim)
+            self._unsent.add(b"\n")
         if was_idle:
             self._write_soon()
 
     async def drain(self) -> None:
-        while self._unsent_bytes > HIGH_WATER_BYTES:
+        while self._unsent.size > HIGH_WATER_BYTES:
             await self._sent.wait()
 
     async def flush(self, patience: float) -> bool:
         """Wait for as long as the peer goes on reading. Returns whether nothing is left."""
-        while self._unsent_bytes:
+        while self._unsent.size:
             with anyio.move_on_after(patience) as waiting:
                 await self._sent.wait()
             if waiting.cancelled_caught:
@@ -119,8 +117,7 @@ class PipeEndpoint(ABC):
         """Drop what is unsent, and let the peer see the end of its input."""
         if not self._broken:
             self._broken = True
-            self._unsent.clear()
-            self._unsent_bytes = 0
+            self._unsent = budget.SendQueue()
             self._close_writer()
             self._sent.fire()
 
@@ -138,8 +135,7 @@ class PipeEndpoint(ABC):
 
     def _take(self, chunk: bytes) -> None:
         """Put what was read in the inbox. An empty chunk is the end."""
-        if len(chunk) > _PIPE_BYTES // 2 and not self._widened:
-            self._widened = True
+        if len(chunk) > _PIPE_BYTES // 2:
             descriptors.widen_pipe(self._read_fd)
         # A large buffer is slow to allocate, so it is only asked for in the midst of a large message.
         self._read_bytes = _PIPE_BYTES if chunk.endswith(b"\n") else _LARGE_CHUNK_BYTES
@@ -147,7 +143,7 @@ class PipeEndpoint(ABC):
         frame, may_wait = self._lines.frame, self._overdraft_bytes <= 0
         if frame.held_bytes > budget.SLOW_TO_PARSE_BYTES and may_wait and b"\n" in chunk:
             self.is_parsing = True
-            self._wait_for(partial(self._parse_aside, chunk))
+            self._wait_for(partial(self._parse_in_thread, chunk))
             return
         for received in self._lines.feed(chunk) if chunk else self._lines.finish():
             self.inbox.put(received)
@@ -159,8 +155,8 @@ class PipeEndpoint(ABC):
         elif frame.size and may_wait and not self._budget.has_room(frame, self._sender):
             self._wait_for(partial(self._budget.wait_for_room, frame, self._sender))
 
-    async def _parse_aside(self, chunk: bytes) -> None:
-        for received in await budget.parse_aside(self._lines.frame, partial(self._lines.feed, chunk)):
+    async def _parse_in_thread(self, chunk: bytes) -> None:
+        for received in await budget.parse_in_thread(self._lines.frame, partial(self._lines.feed, chunk)):
             self.inbox.put(received)
         self.is_parsing = False
 
@@ -180,13 +176,6 @@ class PipeEndpoint(ABC):
         if self._waiting is not None:
             self._waiting.cancel()
         self._waiting, self.is_parsing = None, False
-
-    def _count_written(self, written: int) -> None:
-        self._unsent_bytes -= written
-        if written < len(self._unsent[0]):
-            self._unsent[0] = self._unsent[0][written:]
-        else:
-            self._unsent.popleft()
 
     def _break(self) -> None:
         if not self._broken:
@@ -239,19 +228,19 @@ class PolledPipe(PipeEndpoint):
 
     def _write_soon(self) -> None:
         self._write()
-        if self._unsent:
+        if self._unsent.size:
             self._loop.add_writer(self._write_fd, self._write_when_ready)
 
     def _write_when_ready(self) -> None:
         self._write()
-        if not self._unsent and not self._broken:
+        if not self._unsent.size and not self._broken:
             self._loop.remove_writer(self._write_fd)
         self._sent.fire()
 
     def _write(self) -> None:
         try:
-            while self._unsent:
-                self._count_written(os.write(self._write_fd, self._unsent[0]))
+            while self._unsent.size:
+                self._unsent.drop(os.write(self._write_fd, self._unsent.peek()))
         except BlockingIOError:
             pass
         except OSError:
@@ -283,7 +272,7 @@ class ThreadedPipe(PipeEndpoint):
         self._reads.put(self._read_bytes)
 
     def _write_soon(self) -> None:
-        self._writes.put(self._unsent[0][:_LARGE_CHUNK_BYTES])  # in pieces, so that `flush` sees progress
+        self._writes.put(self._unsent.peek()[:_LARGE_CHUNK_BYTES])  # in pieces, so that `flush` sees progress
 
     def _close_reader(self) -> None:
         self._reads.put(None)
@@ -320,8 +309,8 @@ class ThreadedPipe(PipeEndpoint):
 
     def _on_written(self, written: int) -> None:
         if not self._broken:
-            self._count_written(written)
-            if self._unsent:
+            self._unsent.drop(written)
+            if self._unsent.size:
                 self._write_soon()
             self._sent.fire()
 

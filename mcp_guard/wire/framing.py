@@ -6,23 +6,18 @@ arrives, but for its two ends.
 
 import io
 
-from mcp_guard.wire.message import (
-    INTERNAL_ERROR,
-    INVALID_REQUEST,
-    Failure,
-    Message,
-    Packet,
-    Received,
-    elements,
-)
+from mcp_guard.wire.message import INTERNAL_ERROR, INVALID_REQUEST, Failure, Packet, Received, messages_in
 from mcp_guard.wire.parse import EDGE_BYTES, NO_MEMORY, lost, parse, too_large
+
+_LF, _CR = b"\n\r"
 
 
 class FrameBuffer:
     """One frame that arrives in pieces: a line, an HTTP body or an event's data."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self, limit: int, announced: int = 0) -> None:
+        """`announced` is the size that the sender gave beforehand, if it did."""
+        self._limit, self._announced = limit, announced
         self._begin()
 
     def _begin(self) -> None:
@@ -35,7 +30,7 @@ class FrameBuffer:
 
     @property
     def overflowed(self) -> bool:
-        return self.size > self._limit
+        return max(self.size, self._announced) > self._limit
 
     @property
     def is_dropped(self) -> bool:
@@ -65,9 +60,8 @@ class FrameBuffer:
         self._begin()
         received = failure or _parse_unless_blank(frame)
         if claim is not None and received is not None:
-            for message in elements(received):
-                if isinstance(message, Message):
-                    message.claim = claim
+            for message in messages_in(received):
+                message.claim = claim
         return received
 
 
@@ -80,6 +74,7 @@ class LineReader:
         """The line that has not ended yet."""
 
     def feed(self, chunk: bytes) -> list[Received]:
+        """Take the next bytes, and give what the lines that they end hold."""
         found = []
         start = 0
         while (end := chunk.find(b"\n", start)) >= 0:
@@ -110,7 +105,7 @@ class LineReader:
 def one_line(packet: Packet) -> bytes:
     """A packet for a line-based transport. In valid JSON a line end can only be white space."""
     raw = packet.raw
-    return raw.translate(None, b"\r\n") if b"\n" in raw or b"\r" in raw else raw
+    return raw.translate(None, b"\r\n") if _LF in raw or _CR in raw else raw
 
 
 def _parse_unless_blank(frame: bytes) -> Received | None:

@@ -20,13 +20,11 @@ INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 
 
-def as_id(value: object) -> RequestId | None:
-    return value if isinstance(value, str | int | float) and not isinstance(value, bool) else None
+def as_id(value: Any) -> RequestId | None:
+    return value if type(value) in (str, int, float) else None
 
 
 class Message:
-    __slots__ = ("claim", "fields", "id", "mended", "method", "origin", "raw")
-
     def __init__(self, raw: bytes, fields: dict[str, Any], *, mended: bool = False) -> None:
         self.raw = raw
         self.fields = fields
@@ -35,42 +33,39 @@ class Message:
         """Whether `fields` shows a mended reading of what the sender wrote (see `mend`)."""
         self.id: RequestId | None = fields.get("id")
         self.method: str | None = fields.get("method")
+        self.is_request = self.method is not None and self.id is not None
+        self.is_response = self.method is None
+        body = fields.get("result" if self.is_response else "params")
+        self.body: Members = body if isinstance(body, dict) else {}
+        """The result of a response, or else the params."""
         self.origin: RequestId | None = None
         """The request on whose stream this arrived, where the transport has such streams."""
         self.claim: object = None
         """A large message counts against the budget for bytes in flight for as long as this is held."""
 
     @property
-    def is_request(self) -> bool:
-        return self.method is not None and self.id is not None
-
-    @property
-    def is_response(self) -> bool:
-        return self.method is None
-
-    @property
     def params(self) -> Members:
-        return self._object("params")
+        return {} if self.is_response else self.body
 
     @property
     def result(self) -> Members:
-        return self._object("result")
+        return self.body if self.is_response else {}
 
     @property
-    def error(self) -> Members:
-        return self._object("error")
+    def meta(self) -> Members:
+        return codec.get_members(self.body, "_meta")
 
     @property
     def is_error(self) -> bool:
         return self.fields.get("error") is not None
 
-    @property
-    def meta(self) -> Members:
-        """The `_meta` of the params or of the result."""
-        return codec.get_members(self.result if self.is_response else self.params, "_meta")
-
     def param(self, key: str) -> Any:
         return codec.get(self.params, key)
+
+    def error(self, key: str) -> Any:
+        """The `code` or the `message` of an error, decoded, or None."""
+        error = self.fields.get("error")
+        return codec.get(error, key) if isinstance(error, dict) else None
 
     def replace(self, **fields: object) -> "Message":
         """A copy with other values for some keys of the envelope."""
@@ -78,12 +73,9 @@ class Message:
         copy.mended, copy.origin, copy.claim = self.mended, self.origin, self.claim
         return copy
 
-    def with_params(self, **params: object) -> "Message":
-        return self.replace(params={**self.params, **params})
-
-    def _object(self, key: str) -> Members:
-        value = self.fields.get(key)
-        return value if isinstance(value, dict) else {}
+    def with_body(self, **members: object) -> "Message":
+        """A copy with other values for some keys of the result or the params."""
+        return self.replace(**{"result" if self.is_response else "params": {**self.body, **members}})
 
     def __repr__(self) -> str:
         return f"<Message id={self.id!r} method={self.method!r}, {len(self.raw)} bytes>"
@@ -117,7 +109,7 @@ class Batch:
 
     @property
     def claim(self) -> object:
-        return [element.claim for element in self.elements if isinstance(element, Message)]
+        return [message.claim for message in messages_in(self)]
 
 
 Packet = Message | Batch
@@ -128,6 +120,16 @@ Received = Message | Batch | Failure
 
 def elements(received: Received) -> tuple[Message | Failure, ...]:
     return received.elements if isinstance(received, Batch) else (received,)
+
+
+def messages_in(received: Received) -> list[Message]:
+    """The elements that could be read."""
+    return [element for element in elements(received) if isinstance(element, Message)]
+
+
+def requests_in(received: Received) -> list[RequestId]:
+    """The ids of the requests that could be read."""
+    return [each.id for each in messages_in(received) if each.is_request and each.id is not None]
 
 
 def build(fields: dict[str, Any]) -> Message:

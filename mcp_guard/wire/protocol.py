@@ -48,10 +48,6 @@ def own_result(request: Message, result: dict[str, object]) -> Message:
     return response(request.id, {**result, "resultType": "complete"} if is_stateless(request) else result)
 
 
-def with_id(message: Message, request_id: RequestId) -> Message:
-    return message.replace(id=request_id)
-
-
 def progress_token(message: Message) -> RequestId | None:
     """The token under which a request asks for progress, or a notification reports it."""
     if message.is_request:
@@ -61,8 +57,8 @@ def progress_token(message: Message) -> RequestId | None:
 
 def with_progress_token(message: Message, token: RequestId) -> Message:
     if message.is_request:
-        return _with_meta(message, _TOKEN_KEY, token)
-    return message.with_params(progressToken=token)
+        return with_meta(message, _TOKEN_KEY, token)
+    return message.with_body(progressToken=token)
 
 
 def cancelled_id(message: Message) -> RequestId | None:
@@ -70,7 +66,7 @@ def cancelled_id(message: Message) -> RequestId | None:
 
 
 def with_cancelled_id(message: Message, request_id: RequestId) -> Message:
-    return message.with_params(requestId=request_id)
+    return message.with_body(requestId=request_id)
 
 
 def subscription_id(message: Message) -> RequestId | None:
@@ -79,11 +75,8 @@ def subscription_id(message: Message) -> RequestId | None:
 
 
 def with_subscription_id(message: Message, request_id: RequestId) -> Message:
-    return _with_meta(message, SUBSCRIPTION_KEY, request_id)
+    return with_meta(message, SUBSCRIPTION_KEY, request_id)
 
 
-def _with_meta(message: Message, key: str, value: RequestId) -> Message:
-    meta = {**message.meta, key: value}
-    if message.is_response:
-        return message.replace(result={**message.result, "_meta": meta})
-    return message.with_params(_meta=meta)
+def with_meta(message: Message, key: str, value: object) -> Message:
+    return message.with_body(_meta={**message.meta, key: value})

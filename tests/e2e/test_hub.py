@@ -276,6 +276,16 @@ def test_no_server_outlives_the_guard(hub, ending):
         wait_until(lambda: all(map(is_gone, children)))
 
 
+@posix_only
+def test_a_signal_answers_what_runs_and_what_waits_for_a_server(hub):
+    with hub(patience=0.3, a=RAW_SERVER, mute=MUTE) as client:
+        client.initialize()
+        calls = [client.send_call("a__sleep", seconds=600), client.send_call("mute__any")]
+        client.request("ping")
+        client.process.terminate()
+        assert all("shutting down" in client.answer(call)["error"]["message"] for call in calls)
+
+
 def test_a_hub_can_stand_behind_a_hub(hub, tmp_path):
     (tmp_path / "inner").mkdir()
     settings = 'max_tool_result_bytes = 2000\nstore = "temporary"'

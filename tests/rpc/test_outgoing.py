@@ -64,7 +64,7 @@ def test_a_lost_answer_is_an_error_that_gives_the_reason():
     answers = []
     requester = Requester(lambda _: None)
     requester.take(Failure("it is too large", requester.ask("ping", None, answers.append)))
-    assert codec.get(answers[0].error, "message") == "it is too large"
+    assert answers[0].error("message") == "it is too large"
 
 
 def test_a_forwarded_request_keeps_its_id_unless_another_has_it():

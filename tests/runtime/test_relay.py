@@ -14,7 +14,7 @@ from mcp_guard.rpc.outgoing import Requester
 from mcp_guard.runtime import relay
 from mcp_guard.runtime.assembly import open_service
 from mcp_guard.runtime.originals import Originals
-from mcp_guard.transports.endpoint import pair
+from mcp_guard.transports.endpoint import Closed, Inbox, Wakeup
 from mcp_guard.wire.message import Message
 from tests.support.wire_client import RAW_SERVER, texts
 
@@ -29,8 +29,16 @@ SLOW_CALLS = {
 
 
 class Client:
-    def __init__(self, endpoint):
-        self.endpoint, self.requester = endpoint, Requester(endpoint.send)
+    """To the service it is the client's Endpoint."""
+
+    def __init__(self):
+        self.inbox, self.answered = Inbox(), Wakeup()
+        self.receive, self.drain = self.inbox.take, anyio.lowlevel.checkpoint
+        self.requester = Requester(self.inbox.put)
+
+    def send(self, packet):
+        self.requester.take(packet)
+        self.answered.fire()
 
     def start(self, method, params):
         """Gives a list that will hold the answer."""
@@ -39,8 +47,7 @@ class Client:
         return answers
 
     async def finish(self, answers):
-        while not answers:
-            self.requester.take(await self.endpoint.receive())
+        await self.answered.until(lambda: answers)
         return answers[0]
 
     def start_call(self, tool, arguments):
@@ -54,19 +61,18 @@ class Client:
 async def serving(names="s"):
     limits = Settings()
     servers = tuple(Server(name, Command(tuple(RAW_SERVER), {}), limits, lambda _: limits) for name in names)
-    ours, theirs = pair()
+    client = Client()
     async with (
         open_service(Config(limits, servers, "read_clipped_s")) as service,
         anyio.create_task_group() as tasks,
     ):
-        tasks.start_soon(service.serve, theirs)
-        client = Client(ours)
+        tasks.start_soon(service.serve, client)
         with anyio.fail_after(20):
             await client.finish(
                 client.start("initialize", {"protocolVersion": "2025-11-25", "clientInfo": {"name": "me"}})
             )
             yield client
-        ours.close()
+        client.inbox.close(Closed("the test is over"))
 
 
 @pytest.mark.parametrize("kind", SLOW_CALLS)

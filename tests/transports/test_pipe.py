@@ -14,7 +14,7 @@ from mcp_guard.config.targets import Command
 from mcp_guard.system.descriptors import has_hung_up
 from mcp_guard.system.processes import spawn
 from mcp_guard.transports import budget, stdio
-from mcp_guard.transports.endpoint import Closed, Mailbox
+from mcp_guard.transports.endpoint import Closed, Inbox
 from mcp_guard.transports.pipe import PolledPipe, ThreadedPipe
 from mcp_guard.wire.parse import parse
 
@@ -49,7 +49,7 @@ async def peer(request):
 
 @pytest.fixture
 def small_inbox(monkeypatch):
-    monkeypatch.setattr(Mailbox, "full", property(lambda inbox: bool(inbox._packets)))
+    monkeypatch.setattr(Inbox, "full", property(lambda inbox: bool(inbox._packets)))
 
 
 async def fill(peer):

@@ -10,13 +10,13 @@ from mcp_guard.wire.protocol import SUBSCRIPTION_KEY
 
 def test_a_new_id_leaves_every_value_exact():
     rest = b'"method":"m","params":{"arguments":{"a":12345678901234567890123,"a":0.10000000000000000001}}}'
-    renamed = protocol.with_id(parse(b'{"jsonrpc":"2.0","id":1,' + rest), "x")
+    renamed = parse(b'{"jsonrpc":"2.0","id":1,' + rest).replace(id="x")
     assert renamed.raw == b'{"jsonrpc":"2.0","id":"x",' + rest
 
 
 def test_a_mended_message_is_still_known_as_one():
     mended = parse(b'{"jsonrpc":"2.0","id":1,"method":"m","params":{"n":NaN,"_meta":{"progressToken":1}}}')
-    assert protocol.with_progress_token(protocol.with_id(mended, 2), 2).mended
+    assert protocol.with_progress_token(mended.replace(id=2), 2).mended
 
 
 def test_a_request_keeps_its_progress_token_in_its_meta():

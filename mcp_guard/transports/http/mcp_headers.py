@@ -32,11 +32,32 @@ _NAMED_BY = {
 _NEEDS_NO_ENCODING = re.compile(r"(?!=)[!-~]+")
 
 
-class ParamHeaders:
-    """The marked schemas of one server, learnt from the listings that pass by."""
+class ToolSchemas:
+    """The marked schemas of one server: from the listings that pass by, and from its own when in doubt."""
 
-    def __init__(self) -> None:
+    def __init__(self, send: Callable[[Message], None], seconds: float) -> None:
+        """`seconds` is how long a listing is waited for. It goes on afterwards, for a slow server."""
+        self.requester = Requester(send)
+        """Must be offered each answer from the server."""
+        self.was_refreshed = False
         self._schemas: dict[str, Any] = {}
+        self._seconds = seconds
+        self._listed = anyio.Event()
+        self._deadline = 0.0
+
+    @property
+    def listing(self) -> bool:
+        """Whether a listing is under way, and still worth waiting for."""
+        return not self._listed.is_set() and anyio.current_time() < self._deadline
+
+    async def refresh(self, call: Message) -> None:
+        """List the tools, in the era of `call`. If that fails, what is known stays."""
+        if not self.listing:
+            self._listed, self._deadline = anyio.Event(), anyio.current_time() + self._seconds
+            Pager(self.requester.ask, "tools/list", self.remember, self._listed.set).start(era_params(call))
+        with anyio.CancelScope(deadline=self._deadline):
+            await self._listed.wait()
+        self.was_refreshed = True
 
     def remember(self, listing: Message) -> None:
         """Take note of one response to `tools/list`."""
@@ -84,47 +105,19 @@ def _arguments(call: Message) -> dict[str, Any]:
     return arguments if isinstance(arguments, dict) else {}
 
 
-class ToolSchemas(ParamHeaders):
-    """Can also list the tools itself, for when a call's headers are in doubt."""
-
-    def __init__(self, send: Callable[[Message], None], seconds: float) -> None:
-        """`seconds` is how long a listing is waited for. It goes on afterwards, for a slow server."""
-        super().__init__()
-        self.requester = Requester(send)
-        """Must be offered each answer from the server."""
-        self.was_refreshed = False
-        self._seconds = seconds
-        self._listed = anyio.Event()
-        self._deadline = 0.0
-
-    @property
-    def listing(self) -> bool:
-        """Whether a listing is under way, and still worth waiting for."""
-        return not self._listed.is_set() and anyio.current_time() < self._deadline
-
-    async def refresh(self, call: Message) -> None:
-        """List the tools, in the era of `call`. If that fails, what is known stays."""
-        if not self.listing:
-            self._listed, self._deadline = anyio.Event(), anyio.current_time() + self._seconds
-            Pager(self.requester.ask, "tools/list", self.remember, self._listed.set).start(era_params(call))
-        with anyio.CancelScope(deadline=self._deadline):
-            await self._listed.wait()
-        self.was_refreshed = True
-
-
-async def routing_headers(message: Message, revision: str, params: ParamHeaders) -> dict[str, str]:
+async def routing_headers(message: Message, revision: str, schemas: ToolSchemas) -> dict[str, str]:
     """All the `Mcp-*` headers that go with a message."""
     headers = {"mcp-protocol-version": revision}
     if message.method is not None:
         headers["mcp-method"] = message.method
     if message.method in _NAMED_BY and isinstance(name := message.param(_NAMED_BY[message.method]), str):
         headers["mcp-name"] = name
-    if all(map(_NEEDS_NO_ENCODING.fullmatch, headers.values())) and not params.applies_to(message):
+    if all(map(_NEEDS_NO_ENCODING.fullmatch, headers.values())) and not schemas.applies_to(message):
         return headers
     await preload("mcp.shared.inbound")
     from mcp.shared.inbound import encode_header_value
 
-    return {key: encode_header_value(value) for key, value in headers.items()} | params.compute(message)
+    return {key: encode_header_value(value) for key, value in headers.items()} | schemas.compute(message)
 
 
 async def without_invalid_tools(listing: Message) -> Message:
@@ -135,7 +128,7 @@ async def without_invalid_tools(listing: Message) -> Message:
     await preload("mcp.shared.inbound")
     listed = codec.items(tools)
     kept = [tool for tool in listed if codec.kind(tool) != codec.OBJECT or _is_valid(codec.members(tool))]
-    return listing if len(kept) == len(listed) else listing.replace(result={**listing.result, "tools": kept})
+    return listing if len(kept) == len(listed) else listing.with_body(tools=kept)
 
 
 def _is_valid(tool: codec.Members) -> bool:

@@ -3,9 +3,8 @@
 Requests do not wait for one another. All wait behind `initialize`, and for a while behind a notification.
 """
 
-import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
@@ -53,7 +52,8 @@ class RemoteEndpoint:
     def __init__(self, remote: Remote, tasks: TaskGroup, limit: int) -> None:
         self._tasks = tasks
         self._client = HttpClient(remote, tasks)
-        self._transfers = OpenTransfers()
+        self._transfers = OpenTransfers(self._client)
+        self._changed = self._transfers.changed
         self._schemas = ToolSchemas(self.send, _LISTING_SECONDS)
         self._streamable = StreamableTransport(self._client, self._transfers, self._schemas, tasks, limit)
         self._sse = SseTransport(self._client, self._transfers, tasks, limit)
@@ -81,11 +81,11 @@ class RemoteEndpoint:
             self._advance()
 
     async def drain(self) -> None:
-        await self._until(lambda: not self._transfers.backed_up)
+        await self._changed.until(lambda: not self._transfers.backed_up)
 
     async def close(self) -> None:
         """Let the last packets out, end the session, and stop every task."""
-        await self._until(lambda: self._over or not self._transfers.unwritten_bytes, SHUTDOWN.grace)
+        await self._changed.until(lambda: self._over or not self._transfers.unwritten_bytes, SHUTDOWN.grace)
         self._transfers.close("the connection was closed")
         self._tasks.cancel_scope.cancel()
         if not self._expired:
@@ -98,6 +98,7 @@ class RemoteEndpoint:
         return self._expired or self._transfers.inbox.closed is not None
 
     def _advance(self) -> None:
+        """Start the queued packets, up to one that the rest must wait behind."""
         while self._queue and not self._held:
             transfer = self._queue.popleft()
             if self._over:
@@ -110,9 +111,9 @@ class RemoteEndpoint:
 
     async def _hold_behind(self, transfer: Transfer) -> None:
         if transfer.has_requests:
-            await self._until(lambda: not transfer.waiting)
+            await self._changed.until(lambda: not transfer.waiting)
         else:
-            await self._until(lambda: transfer.finished, ORDER_SECONDS)
+            await self._changed.until(lambda: transfer.finished, ORDER_SECONDS)
         self._held = False
         self._advance()
 
@@ -120,7 +121,7 @@ class RemoteEndpoint:
         """Send a response or a cancellation at once, as the head of the queue may be waiting for it."""
         if cancelled is not None and not cancelled.waiting:
             if cancelled.started:
-                await self._until(lambda: cancelled.written, ORDER_SECONDS)
+                await self._changed.until(lambda: cancelled.written, ORDER_SECONDS)
             cancelled.scope.cancel()
         async with self._out_of_turn:
             await self._run(transfer)
@@ -139,9 +140,8 @@ class RemoteEndpoint:
             self._transfers.hand_back(transfer)
             await self._expire()
         except Exception as error:  # a bug costs one request, not the connection
-            self._transfers.fail(
-                transfer, TransferError(f"the guard's HTTP client raised {type(error).__name__}")
-            )
+            reason = f"the guard's HTTP client raised {type(error).__name__}"
+            self._transfers.fail(transfer, TransferError(reason))
         finally:
             self._transfers.finish(transfer)
 
@@ -173,11 +173,5 @@ class RemoteEndpoint:
     async def _expire(self) -> None:
         if not self._expired:
             self._expired = True
-            await self._until(lambda: self._transfers.idle, EXPIRY_SECONDS)
+            await self._changed.until(lambda: self._transfers.idle, EXPIRY_SECONDS)
             self._transfers.close("the server ended the session")
-
-    async def _until(self, condition: Callable[[], bool], seconds: float = math.inf) -> None:
-        if not condition():
-            with anyio.move_on_after(seconds):
-                while not condition():
-                    await self._transfers.changed.wait()

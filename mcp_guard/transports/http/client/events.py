@@ -8,7 +8,7 @@ import codecs
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from mcp_guard.transports.budget import in_flight, parse_aside
+from mcp_guard.transports.budget import in_flight, parse_in_thread
 from mcp_guard.wire.framing import FrameBuffer
 from mcp_guard.wire.message import Received
 
@@ -56,7 +56,7 @@ class EventReader:
     async def read(self, chunk: bytes, deliver: Callable[[Received], Awaitable[None]]) -> None:
         """Deliver the messages that a chunk completes, and wait until the next may be read."""
         may_end = b"\n" in chunk or b"\r" in chunk
-        found = await parse_aside(self.frame, partial(self.feed, chunk)) if may_end else self.feed(chunk)
+        found = await parse_in_thread(self.frame, partial(self.feed, chunk)) if may_end else self.feed(chunk)
         found.reverse()
         while found:
             await deliver(found.pop())  # in no variable, which would keep it during the wait

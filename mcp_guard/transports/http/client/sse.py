@@ -53,14 +53,7 @@ class SseTransport:
             return
         if self._post_url is None:
             await self.open()
-        async with self._client.request(
-            "POST",
-            {"content-type": "application/json"},
-            transfer.packet.raw,
-            url=self._post_url,
-            may_sign_in=bool(transfer.waiting),
-            on_written=lambda: self._transfers.mark_written(transfer),
-        ) as response:
+        async with self._transfers.post(transfer, {}, self._post_url) as response:
             body = await read_refusal(response, self._limit)
             if response.status_code in (404, 410):
                 raise SessionExpired

@@ -12,8 +12,8 @@ import anyio
 import httpx2
 from anyio.abc import TaskGroup
 
-from mcp_guard.rpc.timing import Backoff
-from mcp_guard.transports.budget import in_flight, parse_aside
+from mcp_guard.rpc.bounds import Backoff
+from mcp_guard.transports.budget import in_flight, parse_in_thread
 from mcp_guard.transports.http.client.errors import SessionExpired, TransferError, media_type, refusal
 from mcp_guard.transports.http.client.events import EVENT_STREAM, EventReader
 from mcp_guard.transports.http.client.http_client import HttpClient, read_body, read_refusal
@@ -29,13 +29,14 @@ from mcp_guard.wire.framing import FrameBuffer
 from mcp_guard.wire.message import Failure, Message, Received
 from mcp_guard.wire.protocol import VERSION_KEY, is_stateless
 
-_POST = {"accept": f"application/json, {EVENT_STREAM}", "content-type": "application/json"}
+_ACCEPT = {"accept": f"application/json, {EVENT_STREAM}"}
 _FIRST_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 30
+_STEADY_SECONDS = 30
 _LONGEST_RETRY_SECONDS = 600
 _RESUME_ATTEMPTS = 4
 _LONGEST_SUBSCRIPTION_DELAY_SECONDS = 4
-_PASSING = frozenset({408, 409, 429, 500, 502, 503, 504})
+_TRANSIENT = frozenset({408, 409, 429, 500, 502, 503, 504})
 """Statuses after which a stream is worth another try. 409 comes until the server sees the old stream gone."""
 _SDK_NO_SESSION = re.compile(rb"No valid session ID|Session not found")
 _ABOUT_THE_SESSION = re.compile(rb"session|not initialized", re.IGNORECASE)
@@ -65,8 +66,7 @@ class StreamableTransport:
             revision = codec.get(packet.meta, VERSION_KEY) if packet.method != "initialize" else None
             self._stateless_revision = revision if isinstance(revision, str) else None
         if self._stateless_revision is None or not isinstance(packet, Message):
-            session = {} if transfer.method == "initialize" else self._session
-            await self._complete(transfer, _POST | session)
+            await self._complete(transfer, {} if transfer.method == "initialize" else self._session)
         elif transfer.method != protocol.CANCELLED:  # closing the request's stream has said that
             await self._carry_stateless(transfer, packet, self._stateless_revision)
 
@@ -77,7 +77,7 @@ class StreamableTransport:
                     pass
 
     async def _carry_stateless(self, transfer: Transfer, message: Message, revision: str) -> None:
-        headers = _POST | await routing_headers(message, revision, self._schemas)
+        headers = await routing_headers(message, revision, self._schemas)
         try:
             await self._complete(transfer, headers, resumable=False)
         except TransferError as failure:
@@ -88,24 +88,21 @@ class StreamableTransport:
                 raise
             # The call did not run. Its schema may have changed, or have been listed too late for it.
             await self._schemas.refresh(message)
-            corrected = _POST | await routing_headers(message, revision, self._schemas)
+            corrected = await routing_headers(message, revision, self._schemas)
             if corrected == headers:
                 raise
             await self._complete(transfer, corrected, resumable=False)
 
     async def _subscribe_again(self, transfer: Transfer, headers: dict[str, str]) -> None:
         """Repeat a subscription until it is ended or refused. The Guard hides the new acknowledgements."""
-        backoff = Backoff(_FIRST_DELAY_SECONDS, _LONGEST_SUBSCRIPTION_DELAY_SECONDS)
+        backoff = Backoff(_FIRST_DELAY_SECONDS, _LONGEST_SUBSCRIPTION_DELAY_SECONDS, steady=_STEADY_SECONDS)
         while transfer.waiting:
             await anyio.sleep(backoff.fail())
-            began = anyio.current_time()
             try:
                 await self._complete(transfer, headers, resumable=False)
             except TransferError as failure:
-                if failure.status is not None and failure.status not in _PASSING:
+                if failure.status is not None and failure.status not in _TRANSIENT:
                     raise
-            if anyio.current_time() - began > _LONGEST_DELAY_SECONDS:
-                backoff.reset()
 
     async def _complete(self, transfer: Transfer, headers: dict[str, str], *, resumable: bool = True) -> None:
         """Post a packet, and follow the reply to its last answer."""
@@ -125,13 +122,7 @@ class StreamableTransport:
             raise failure
 
     async def _post(self, transfer: Transfer, headers: dict[str, str], events: EventReader) -> None:
-        async with self._client.request(
-            "POST",
-            headers,
-            transfer.packet.raw,
-            may_sign_in=bool(transfer.waiting),
-            on_written=lambda: self._transfers.mark_written(transfer),
-        ) as response:
+        async with self._transfers.post(transfer, _ACCEPT | headers) as response:
             kind = media_type(response)
             if not response.is_success or (kind == "text/html" and transfer.waiting):
                 detail = await read_refusal(response, self._limit)
@@ -169,7 +160,7 @@ class StreamableTransport:
             if frame.is_dropped:
                 transfer.unreadable = cast(Failure, frame.take())
                 return
-        if (received := await parse_aside(frame, frame.take)) is not None:
+        if (received := await parse_in_thread(frame, frame.take)) is not None:
             await self._deliver(received, transfer)
 
     async def _deliver(self, received: Received, transfer: Transfer | None) -> None:
@@ -190,14 +181,14 @@ class StreamableTransport:
 
     async def _follow(self, events: EventReader, transfer: Transfer | None) -> None:
         """Get a stream again and again: a request's until it is answered, or the session's for good."""
-        backoff = Backoff(_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS)
+        backoff = Backoff(_FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS, steady=_STEADY_SECONDS)
         failures, at_once = 0, transfer is None
         while transfer is None or (
             transfer.waiting and not transfer.unreadable and failures < _RESUME_ATTEMPTS
         ):
             if not at_once:
                 await anyio.sleep(_delay(events.retry_seconds, backoff.fail()))
-            position, began, at_once = events.last_id, anyio.current_time(), False
+            position, at_once = events.last_id, False
             headers: dict[str, str | bytes] = {"accept": EVENT_STREAM, **self._session}
             headers |= {"last-event-id": position} if position else {}
             failures += 1
@@ -206,9 +197,9 @@ class StreamableTransport:
                     if response.is_success and media_type(response) == EVENT_STREAM:
                         failures = 0
                         await self._read(response, events, transfer)
-                    elif response.status_code not in _PASSING:
+                    elif response.status_code not in _TRANSIENT:
                         return
-            if events.last_id != position or anyio.current_time() - began > _LONGEST_DELAY_SECONDS:
+            if events.last_id != position:
                 backoff.reset()
 
 
@@ -218,7 +209,7 @@ def _delay(asked_for: float | None, backoff: float) -> float:
 
 
 def _is_header_mismatch(failure: TransferError) -> bool:
-    code = codec.get(failure.error.error, "code") if failure.error else None
+    code = failure.error.error("code") if failure.error else None
     return failure.status == 400 and code == HEADER_MISMATCH
 
 

@@ -1,12 +1,15 @@
 """Which requests still wait. Each leaves once: answered, failed, cancelled, or handed back unrun."""
 
 import logging
+from contextlib import AbstractAsyncContextManager
 
 import anyio
+import httpx2
 
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Mailbox, Wakeup
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Inbox, Wakeup
 from mcp_guard.transports.http.client.errors import TransferError
-from mcp_guard.wire.message import Failure, Message, Packet, Received, RequestId, elements
+from mcp_guard.transports.http.client.http_client import HttpClient
+from mcp_guard.wire.message import Failure, Message, Packet, Received, RequestId, elements, requests_in
 
 log = logging.getLogger("mcp_guard")
 
@@ -22,11 +25,7 @@ class Transfer:
         self.packet = packet
         self.method = packet.method if isinstance(packet, Message) else None
         self.id = packet.id if isinstance(packet, Message) and packet.is_request else None
-        self.waiting = {
-            part.id: part
-            for part in elements(packet)
-            if isinstance(part, Message) and part.method is not None and part.id is not None
-        }
+        self.waiting = dict.fromkeys(requests_in(packet))
         self.has_requests = bool(self.waiting)
         self.scope = anyio.CancelScope()
         self.weight = len(packet.raw) + _PACKET_OVERHEAD_BYTES
@@ -37,12 +36,14 @@ class Transfer:
         """The last thing that came, if it was unreadable and may have been the answer."""
 
     def linger(self) -> None:
+        """End the transfer soon, if its reply does not end by itself."""
         self.scope.deadline = anyio.current_time() + _LINGER_SECONDS
 
 
 class OpenTransfers:
-    def __init__(self) -> None:
-        self.inbox = Mailbox()
+    def __init__(self, client: HttpClient) -> None:
+        self._client = client
+        self.inbox = Inbox()
         self.changed = Wakeup()
         self.unwritten_bytes = 0
         self._waiting: dict[RequestId, Transfer] = {}
@@ -62,16 +63,23 @@ class OpenTransfers:
         self.unwritten_bytes += transfer.weight
         return transfer
 
-    def mark_written(self, transfer: Transfer) -> None:
-        if not transfer.written:
-            transfer.written = True
-            self.unwritten_bytes -= transfer.weight
-            self.changed.fire()
+    def post(
+        self, transfer: Transfer, headers: dict[str, str], url: httpx2.URL | None = None
+    ) -> AbstractAsyncContextManager[httpx2.Response]:
+        """Post a packet, as `HttpClient.request` does. Only a request is worth a sign-in."""
+        return self._client.request(
+            "POST",
+            {"content-type": "application/json", **headers},
+            transfer.packet.raw,
+            url=url,
+            may_sign_in=bool(transfer.waiting),
+            on_written=lambda: self._mark_written(transfer),
+        )
 
     def finish(self, transfer: Transfer) -> None:
         """Let the packets that wait behind this one go."""
         transfer.finished = True
-        self.mark_written(transfer)
+        self._mark_written(transfer)
         self.changed.fire()
 
     def settle(self, request_id: RequestId | None) -> Transfer | None:
@@ -96,7 +104,7 @@ class OpenTransfers:
         for part in elements(received):
             if isinstance(part, Message) and transfer is not None:
                 part.origin = transfer.id
-            if part.is_response if isinstance(part, Message) else not part.is_request:
+            if not part.is_request:
                 self.settle(part.id)
         self.inbox.put(received)
 
@@ -120,6 +128,12 @@ class OpenTransfers:
         # The list is shared, so it also gets what is sent before the relay comes to read this.
         self.inbox.close(Closed(reason, unrun=self._unrun))
         self.changed.fire()
+
+    def _mark_written(self, transfer: Transfer) -> None:
+        if not transfer.written:
+            transfer.written = True
+            self.unwritten_bytes -= transfer.weight
+            self.changed.fire()
 
     def _answer_all(self, transfer: Transfer, error: Message) -> None:
         """Answer each request with an error about the whole POST, which has no id or a made-up one."""

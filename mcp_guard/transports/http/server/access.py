@@ -40,9 +40,9 @@ class AccessPolicy:
                 )
         elif origin and self._listed_origins.fullmatch(origin):
             exchange.reply_headers |= {
-                "access-control-allow-origin": origin,
-                "access-control-expose-headers": "mcp-session-id, www-authenticate",
-                "vary": "origin",
+                b"access-control-allow-origin": origin.encode("latin-1"),
+                b"access-control-expose-headers": b"mcp-session-id, www-authenticate",
+                b"vary": b"origin",
             }
         elif not self._loopback_origins.fullmatch(origin):
             raise HttpRefusal(403, "this Origin is not in allowed_origins")

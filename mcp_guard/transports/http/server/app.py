@@ -1,12 +1,19 @@
-"""The ASGI application: which request goes where."""
+"""The ASGI application: it takes each request to its Endpoint, and runs each Endpoint in a task."""
 
 import logging
+import secrets
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import parse_qs
 
+import anyio
+from anyio.abc import TaskGroup
+
+from mcp_guard.config.settings import Settings
+from mcp_guard.rpc.errors import SHUTTING_DOWN, describe
+from mcp_guard.transports.endpoint import SHUTDOWN, Endpoint
 from mcp_guard.transports.http import preload
 from mcp_guard.transports.http.server.access import AccessPolicy, preflight_headers
-from mcp_guard.transports.http.server.connections import Connections
 from mcp_guard.transports.http.server.exchange import (
     JSON_TYPE,
     Disconnected,
@@ -22,21 +29,28 @@ from mcp_guard.transports.http.server.sessions import (
     HttpSession,
     SseSession,
     StreamableSession,
-    requests_in,
 )
-from mcp_guard.wire.message import Failure, Message, Received, RequestId
+from mcp_guard.wire.message import Failure, Message, Received, RequestId, requests_in
 from mcp_guard.wire.protocol import HANDSHAKE_REVISIONS, is_stateless
+
+if TYPE_CHECKING:
+    from mcp_guard.transports.http.server.stateless import SharedEndpoint
 
 log = logging.getLogger("mcp_guard")
 
+Serve = Callable[[Endpoint, str], Awaitable[object]]
+"""Serves one client until it closes. The string is the client's part of the store."""
+
+_Kind = TypeVar("_Kind", bound=HttpSession)
 _SSE_POST_PATH = "/messages"
 
 
 class HttpApp:
-    def __init__(self, access: AccessPolicy, connections: Connections, max_message_bytes: int) -> None:
-        self._access = access
-        self._connections = connections
-        self._limit = max_message_bytes
+    def __init__(self, access: AccessPolicy, serve: Serve, settings: Settings, tasks: TaskGroup) -> None:
+        self._access, self._serve, self._settings, self._tasks = access, serve, settings, tasks
+        self._sessions: dict[str, HttpSession] = {}
+        self._shared: SharedEndpoint | None = None
+        self._warned_of_limit = False
         self.stopping = False
         """New requests are refused. Answers and cancellations still pass, as running calls need them."""
         self._routes: dict[str, dict[str, Callable[[HttpExchange], Awaitable[None]]]] = {
@@ -55,8 +69,19 @@ class HttpApp:
         except Disconnected:
             pass
         except Exception as error:
-            log.error("an HTTP request ended on an internal error (%s)", type(error).__name__)
+            log.error("an HTTP request ended on an %s", describe(error))
             raise
+
+    @property
+    def busy(self) -> bool:
+        """Whether a request still runs, or an answer is still on its way."""
+        return any(endpoint and endpoint.busy for endpoint in (*self._sessions.values(), self._shared))
+
+    def shut_down(self) -> None:
+        """Answer all that still runs, and end every response."""
+        for endpoint in (*self._sessions.values(), self._shared):
+            if endpoint is not None:
+                endpoint.end(SHUTTING_DOWN)
 
     async def _route(self, exchange: HttpExchange) -> None:
         self._access.check_origin(exchange)
@@ -81,11 +106,11 @@ class HttpApp:
         names_stateless = _names_stateless_revision(exchange)
         if SESSION_HEADER in exchange.headers and not names_stateless:
             session_id = exchange.headers[SESSION_HEADER]
-            await self._post_in_session(exchange, self._connections.find(session_id, StreamableSession))
+            await self._post_in_session(exchange, self._find(session_id, StreamableSession))
             return
-        if names_stateless:
-            await self._connections.wait_for_shared_room()
-        received = await exchange.read(self._limit)
+        if names_stateless and self._shared is not None:
+            await self._shared.inbox.wait_for_room()
+        received = await exchange.read(self._settings.max_message_bytes)
         if isinstance(received, Failure):
             raise exchange.refusal_of(received)
         request = received if isinstance(received, Message) and received.is_request else None
@@ -107,12 +132,14 @@ class HttpApp:
 
         self._check_running(request_id)
         message = stateless.checked(exchange, received)
-        await self._connections.shared().post(exchange, message)
+        if self._shared is None:
+            self._shared = stateless.SharedEndpoint(self._settings.max_message_bytes)
+            self._tasks.start_soon(self._run_shared, self._shared)
+        await self._shared.post(exchange, message)
 
     async def _initialize(self, exchange: HttpExchange, request: Message) -> None:
-        self._check_running(request.id)
         session = StreamableSession()
-        self._connections.open(session, request.id)
+        self._open(session, request.id)
         with session.in_use():
             await session.initialize(exchange, request)
 
@@ -120,10 +147,10 @@ class HttpApp:
         # Not yet a use: a client that leaves goes unnoticed here, and would keep the session for ever.
         await session.inbox.wait_for_room()
         with session.in_use():
-            received = await exchange.read(self._limit)
+            received = await exchange.read(self._settings.max_message_bytes)
             if self.stopping and (request_ids := requests_in(received)):
                 self._check_running(request_ids[0])
-            self._connections.find(session.id, type(session))  # it may have ended while the body came
+            self._find(session.id, type(session))  # it may have ended while the body came
             await session.post(exchange, received)
 
     async def _get(self, exchange: HttpExchange) -> None:
@@ -139,9 +166,8 @@ class HttpApp:
         await exchange.reply(200)
 
     async def _get_sse(self, exchange: HttpExchange) -> None:
-        self._check_running()
         session = SseSession(exchange)
-        self._connections.open(session)
+        self._open(session)
         with session.in_use():
             await session.stream(_SSE_POST_PATH)
 
@@ -149,16 +175,64 @@ class HttpApp:
         session_ids = parse_qs(exchange.query.decode("latin-1")).get("session_id")
         if not session_ids:
             raise HttpRefusal(400, "post to the URL in the first event of /sse, which has a session_id")
-        await self._post_in_session(exchange, self._connections.find(session_ids[0], SseSession))
+        await self._post_in_session(exchange, self._find(session_ids[0], SseSession))
 
     def _session_of(self, exchange: HttpExchange) -> StreamableSession:
         if SESSION_HEADER not in exchange.headers or _names_stateless_revision(exchange):
             raise _wrong_method("POST")
-        return self._connections.find(exchange.headers[SESSION_HEADER], StreamableSession)
+        return self._find(exchange.headers[SESSION_HEADER], StreamableSession)
 
     def _check_running(self, request_id: RequestId | None = None) -> None:
         if self.stopping:
             raise unavailable("it is shutting down, and did not run this request", request_id)
+
+    def _find(self, session_id: str, kind: type[_Kind]) -> _Kind:
+        session = self._sessions.get(session_id)
+        if not isinstance(session, kind) or session.inbox.closed:
+            raise HttpRefusal(404, "this session is unknown or has ended, so open a new one")
+        return session
+
+    def _open(self, session: HttpSession, request_id: RequestId | None = None) -> None:
+        """Begin to serve a new session, unless the guard is stopping or has too many."""
+        self._check_running(request_id)
+        limit = self._settings.max_sessions
+        if sum(not other.inbox.closed for other in self._sessions.values()) >= limit:
+            text = f"no new session can be opened, because max_sessions ({limit}) are open"
+            if not self._warned_of_limit:
+                self._warned_of_limit = True
+                log.warning(text)
+            raise unavailable(text, request_id)
+        self._sessions[session.id] = session
+        self._tasks.start_soon(self._run_session, session)
+
+    async def _run_session(self, session: HttpSession) -> None:
+        async def expire() -> None:
+            await session.close_when_idle(self._settings.session_idle_seconds)
+            # A relay never ends by itself if its server does not read.
+            tasks.cancel_scope.deadline = anyio.current_time() + SHUTDOWN.relay
+
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(expire)
+                # Not the session's id: a shared store shows its keys to whoever runs it.
+                await self._serve_alone(session, secrets.token_hex(16))
+                tasks.cancel_scope.cancel()
+        finally:
+            del self._sessions[session.id]
+            session.end("the session ended")
+
+    async def _run_shared(self, shared: "SharedEndpoint") -> None:
+        try:
+            await self._serve_alone(shared, "")
+        finally:
+            self._shared = None
+            shared.end("the connection to the server ended")
+
+    async def _serve_alone(self, endpoint: Endpoint, scope: str) -> None:
+        try:
+            await self._serve(endpoint, scope)
+        except Exception as error:  # one connection's fault must not end the others
+            log.error("a connection ended on an %s", describe(error))
 
 
 def _names_stateless_revision(exchange: HttpExchange) -> bool:

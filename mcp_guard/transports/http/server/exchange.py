@@ -6,7 +6,7 @@ from typing import Any
 
 import anyio
 
-from mcp_guard.transports.budget import in_flight, parse_aside
+from mcp_guard.transports.budget import in_flight, parse_in_thread
 from mcp_guard.wire.framing import FrameBuffer
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
@@ -16,7 +16,7 @@ from mcp_guard.wire.message import (
     RequestId,
     error_response,
 )
-from mcp_guard.wire.parse import parse, too_large
+from mcp_guard.wire.parse import parse
 
 Event = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
@@ -67,7 +67,7 @@ class HttpExchange:
         self.path: str = scope["path"].rstrip("/")
         self.query: bytes = scope["query_string"]
         self.headers = _fold(scope["headers"])
-        self.reply_headers: dict[str, str] = {}
+        self.reply_headers: dict[bytes, bytes] = {}
 
     @property
     def accepts_events(self) -> bool:
@@ -75,15 +75,24 @@ class HttpExchange:
         return "text/event-stream" in accepted or "*/*" in accepted or "text/*" in accepted
 
     async def read(self, limit: int) -> Received:
-        """The body, in bounded memory."""
+        """Read and parse the body, in bounded memory."""
         if not self.headers.get("content-type", "").lower().startswith("application/json"):
             raise HttpRefusal(415, "the Content-Type must be application/json")
-        if int(self.headers.get("content-length", 0)) > limit:
-            return await self._read_pieces(b"", limit, is_too_large=True)
-        piece, more = await self._read_piece()
-        if more or len(piece) > limit:
-            return await self._read_pieces(piece, limit, more=more)
-        return parse(piece)
+        announced = int(self.headers.get("content-length", 0))
+        piece, more = await self._read_piece() if announced <= limit else (b"", True)
+        if not more and len(piece) <= limit:
+            return parse(piece)
+        frame = FrameBuffer(limit, announced)
+        frame.add(piece)
+        with anyio.CancelScope() as reading:
+            while more:
+                if frame.overflowed and reading.deadline == math.inf:
+                    reading.deadline = anyio.current_time() + _DISCARD_SECONDS
+                await in_flight().wait_for_room(frame, "client")
+                piece, more = await self._read_piece()
+                frame.add(piece)
+        self._refusal_status = 413 if frame.overflowed else 503 if frame.is_dropped else 400
+        return await parse_in_thread(frame, frame.take) or parse(b"")
 
     def refusal_of(self, failure: Failure) -> HttpRefusal:
         """The reply to a body that `read` could not use."""
@@ -99,8 +108,8 @@ class HttpExchange:
             pass
 
     def start(self, status: int, *headers: Header) -> Awaitable[None]:
-        added = [(name.encode(), value.encode("latin-1")) for name, value in self.reply_headers.items()]
-        return self._send({"type": "http.response.start", "status": status, "headers": [*headers, *added]})
+        every = [*headers, *self.reply_headers.items()]
+        return self._send({"type": "http.response.start", "status": status, "headers": every})
 
     def write(self, body: bytes, *, more: bool) -> Awaitable[None]:
         """Write part of the body, waiting while the socket is full."""
@@ -115,23 +124,6 @@ class HttpExchange:
         if event["type"] == "http.disconnect":
             raise Disconnected
         return event["body"], event["more_body"]
-
-    async def _read_pieces(
-        self, first: bytes, limit: int, *, more: bool = True, is_too_large: bool = False
-    ) -> Received:
-        frame = FrameBuffer(limit)
-        if is_too_large:
-            frame.drop(too_large(limit), INVALID_REQUEST)
-        frame.add(first)
-        with anyio.CancelScope() as reading:
-            while more:
-                if (is_too_large or frame.overflowed) and reading.deadline == math.inf:
-                    reading.deadline = anyio.current_time() + _DISCARD_SECONDS
-                await in_flight().wait_for_room(frame, "client")
-                piece, more = await self._read_piece()
-                frame.add(piece)
-        self._refusal_status = 413 if is_too_large or frame.overflowed else 503 if frame.is_dropped else 400
-        return await parse_aside(frame, frame.take) or parse(b"")
 
 
 def content_length(size: int) -> Header:

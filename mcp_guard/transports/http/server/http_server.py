@@ -18,8 +18,7 @@ from mcp_guard.config.settings import Settings
 from mcp_guard.errors import ConfigError
 from mcp_guard.transports.endpoint import SHUTDOWN
 from mcp_guard.transports.http.server.access import AccessPolicy
-from mcp_guard.transports.http.server.app import HttpApp
-from mcp_guard.transports.http.server.connections import Connections, Serve
+from mcp_guard.transports.http.server.app import HttpApp, Serve
 
 log = logging.getLogger("mcp_guard")
 
@@ -57,32 +56,24 @@ class HttpServer:
     async def run(self, serve: Serve, stop_requested: Callable[[], Awaitable[object]]) -> None:
         """Serve until `stop_requested` returns. If it returns again, running calls are not waited for."""
         async with anyio.create_task_group() as http_task, anyio.create_task_group() as connection_tasks:
-            connections = Connections(serve, self._settings, connection_tasks)
-            app = HttpApp(self._access, connections, self._settings.max_message_bytes)
+            app = HttpApp(self._access, serve, self._settings, connection_tasks)
             http = _Uvicorn(_config(app))
             http_task.start_soon(http.serve, [self._socket])
             await stop_requested()
             app.stopping = True
-            if connections.busy:
-                await self._let_calls_finish(connections, stop_requested)
-            connections.end("it was shut down")
+            if app.busy:
+                await self._let_calls_finish(app, stop_requested)
+            app.shut_down()
             http.should_exit = True
             connection_tasks.cancel_scope.cancel()
 
-    async def _let_calls_finish(
-        self, connections: Connections, stop_requested: Callable[[], Awaitable[object]]
-    ) -> None:
-        async def stop_at_once() -> None:
-            await stop_requested()
-            tasks.cancel_scope.cancel()
-
+    async def _let_calls_finish(self, app: HttpApp, stop_requested: Callable[[], Awaitable[object]]) -> None:
         log.info("stopping: running calls have %g s to finish", self._settings.shutdown_seconds)
         with anyio.move_on_after(self._settings.shutdown_seconds):
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(stop_at_once)
-                while connections.busy:  # noqa: ASYNC110 - a signal for this would cost every call
-                    await anyio.sleep(_BUSY_POLL_SECONDS)
-                tasks.cancel_scope.cancel()
+            while app.busy:  # polled, as a signal for this would cost every call
+                with anyio.move_on_after(_BUSY_POLL_SECONDS):
+                    await stop_requested()
+                    return
 
 
 def _config(app: HttpApp) -> uvicorn.Config:

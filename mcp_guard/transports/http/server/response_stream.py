@@ -7,11 +7,10 @@ Bytes stay here, where they are counted, until the socket takes them.
 """
 
 import asyncio
-from collections import deque
 
 import anyio
 
-from mcp_guard.transports.budget import ending
+from mcp_guard.transports.budget import SendQueue
 from mcp_guard.transports.endpoint import Wakeup
 from mcp_guard.transports.http.server.exchange import JSON_TYPE, HttpExchange, content_length
 from mcp_guard.wire.framing import one_line
@@ -44,6 +43,10 @@ class Backlog:
         self.stalled: dict[ResponseStream, None] = {}
         """The streams that wait for their sockets, the longest waiting first."""
 
+    def release(self, count: int) -> None:
+        self.size -= count
+        self.shrunk.fire()
+
     def shed(self, limit: int) -> None:
         """Give up on clients that do not read, until at most `limit` bytes wait."""
         while self.size > limit and self.stalled:
@@ -54,7 +57,6 @@ class ResponseStream:
     def __init__(self, exchange: HttpExchange, backlog: Backlog) -> None:
         self._exchange = exchange
         self._backlog = backlog
-        self._pieces: deque[memoryview] = deque()
         self._changed = Wakeup()
         self._status = 200
         self._streaming = False
@@ -62,7 +64,7 @@ class ResponseStream:
         self._watching: anyio.CancelScope | None = None
         self.open = True
         """Whether it still takes messages."""
-        self.size = 0
+        self.unsent = SendQueue()
 
     @property
     def takes_events(self) -> bool:
@@ -70,7 +72,7 @@ class ResponseStream:
 
     def open_stream(self, opening: bytes = _KEEP_ALIVE) -> None:
         self._streaming = True
-        self._add(memoryview(opening))
+        self._add(opening)
 
     def put(self, packet: Packet) -> None:
         """Add an event, unless the client takes nothing but its answer."""
@@ -83,7 +85,7 @@ class ResponseStream:
         if self._streaming:
             self._add_event(packet)
         else:
-            self._add(memoryview(packet.raw), ending(b"", packet))
+            self._add(packet.raw, packet.claim)
         self.open = False
 
     def finish(self) -> None:
@@ -96,8 +98,8 @@ class ResponseStream:
     def abandon(self) -> None:
         """Drop what is queued, and end `deliver`."""
         self.open, self._abandoned = False, True
-        self._pieces.clear()
-        self._count(-self.size)
+        self._backlog.release(self.unsent.size)
+        self.unsent = SendQueue()
         self._backlog.stalled.pop(self, None)
         if self._watching is not None:
             self._watching.cancel()
@@ -106,7 +108,7 @@ class ResponseStream:
         """Write the response. Returns when it is whole, or when the client has left."""
         try:
             await self._wait(_QUICK_SECONDS)
-            if not self.open and self.size <= _CHUNK_BYTES:
+            if not self.open and self.unsent.size <= _CHUNK_BYTES:
                 await self._write()
                 return
             async with anyio.create_task_group() as tasks:
@@ -127,24 +129,25 @@ class ResponseStream:
         if self._streaming:
             await self._exchange.start(200, *_STREAM_HEADERS)
         else:
-            await self._exchange.start(self._status, JSON_TYPE, content_length(self.size))
+            await self._exchange.start(self._status, JSON_TYPE, content_length(self.unsent.size))
         more = True
         while more and not self._abandoned:
             await self._wait_with_keep_alives()
-            chunk = self._take_chunk()
-            more = self.open or self.size > 0
+            chunk = self.unsent.take(_CHUNK_BYTES)
+            self._backlog.release(len(chunk))
+            more = self.open or self.unsent.size > 0
             self._backlog.stalled[self] = None  # others see this only if the write has to wait
             await self._exchange.write(chunk, more=more)
             self._backlog.stalled.pop(self, None)
 
     async def _wait_with_keep_alives(self) -> None:
-        while self.open and not self.size:
+        while self.open and not self.unsent.size:
             await self._wait(KEEP_ALIVE_SECONDS)
-            if not self.size and self.takes_events:
+            if not self.unsent.size and self.takes_events:
                 self.open_stream()
 
     async def _wait(self, seconds: float) -> None:
-        if self.open and not self.size:
+        if self.open and not self.unsent.size:
             timer = asyncio.get_running_loop().call_later(seconds, self._changed.fire)
             try:
                 await self._changed.wait()
@@ -153,28 +156,12 @@ class ResponseStream:
 
     def _add_event(self, packet: Packet) -> None:
         self._streaming = True
-        self._add(memoryview(_EVENT_START), memoryview(one_line(packet)), ending(b"\n\n", packet))
+        self._add(_EVENT_START)
+        self._add(one_line(packet), packet.claim)
+        self._add(b"\n\n")
 
-    def _add(self, *pieces: memoryview) -> None:
+    def _add(self, data: bytes, claim: object = None) -> None:
         if self.open:
-            self._pieces += pieces
-            self._count(sum(map(len, pieces)))
+            self.unsent.add(data, claim)
+            self._backlog.size += len(data)
             self._changed.fire()
-
-    def _take_chunk(self) -> bytes:
-        taken, room = [], _CHUNK_BYTES
-        while self._pieces and len(self._pieces[0]) <= room:
-            taken.append(self._pieces.popleft())
-            room -= len(taken[-1])
-        if self._pieces:
-            taken.append(self._pieces[0][:room])
-            self._pieces[0] = self._pieces[0][room:]
-        chunk = b"".join(taken)
-        self._count(-len(chunk))
-        return chunk
-
-    def _count(self, change: int) -> None:
-        self.size += change
-        self._backlog.size += change
-        if change <= 0:
-            self._backlog.shrunk.fire()

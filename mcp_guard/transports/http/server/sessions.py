@@ -14,19 +14,21 @@ from itertools import chain
 
 import anyio
 
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Mailbox
+from mcp_guard.rpc import errors
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Inbox
 from mcp_guard.transports.http.server.exchange import HttpExchange, HttpRefusal
 from mcp_guard.transports.http.server.response_stream import Backlog, ResponseStream, event
 from mcp_guard.wire import protocol
 from mcp_guard.wire.message import (
-    INTERNAL_ERROR,
+    Batch,
     Failure,
     Message,
     Packet,
     Received,
     RequestId,
     elements,
-    error_response,
+    messages_in,
+    requests_in,
 )
 
 SESSION_HEADER = "mcp-session-id"
@@ -34,18 +36,13 @@ SESSION_HEADER = "mcp-session-id"
 _UNRELATED_TO_CALLS = ("/list_changed", "/updated")
 
 
-def cut_short(request_id: RequestId, reason: str) -> Message:
-    text = f"mcp-guard: no answer came, because {reason}. The request may have run."
-    return error_response(request_id, INTERNAL_ERROR, text)
-
-
 class HttpSession(ABC):
     """What both transports with sessions have in common."""
 
     def __init__(self) -> None:
         self.id = secrets.token_urlsafe(24)
-        self.inbox = Mailbox()
-        self.closed = anyio.Event()
+        self.inbox = Inbox()
+        self._closed = anyio.Event()
         self._backlog = Backlog()
         self._running: dict[RequestId, ResponseStream] = {}
         self._streams: list[ResponseStream] = []
@@ -70,9 +67,12 @@ class HttpSession(ABC):
     def busy(self) -> bool:
         return bool(self._running or self._backlog.size)
 
-    @property
-    def idle_seconds(self) -> float:
-        return 0 if self._users else time.monotonic() - self._last_used
+    async def close_when_idle(self, seconds: float) -> None:
+        """Close the session once it has not been in use for this long. Returns when it is closed."""
+        while not self._closed.is_set() and (left := seconds - self._idle_seconds) > 0:
+            with anyio.move_on_after(left):
+                await self._closed.wait()
+        self.close("the session expired")
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -86,16 +86,20 @@ class HttpSession(ABC):
     def close(self, reason: str = "the session was closed") -> None:
         """Take no more from the client. Running requests can still be answered."""
         self.inbox.close(Closed(reason))
-        self.closed.set()
+        self._closed.set()
         self._backlog.shrunk.fire()
 
     def end(self, reason: str) -> None:
         """Answer what still runs, and end every response."""
         self.close(reason)
         for request_id in list(self._running):
-            self.send(cut_short(request_id, reason))
+            self.send(errors.unanswered(request_id, reason, may_have_run=True))
         for stream in self._streams:
             stream.finish()
+
+    @property
+    def _idle_seconds(self) -> float:
+        return 0 if self._users else time.monotonic() - self._last_used
 
     async def _deliver_stream(self, stream: ResponseStream) -> None:
         self._streams.append(stream)
@@ -107,28 +111,12 @@ class HttpSession(ABC):
     def _admit(self, received: Received) -> None:
         """Pass on what the client sent. What it cancels will get no answer."""
         self.inbox.put(received)
-        for part in elements(received):
-            if isinstance(part, Message) and (cancelled := protocol.cancelled_id(part)) is not None:
+        for message in messages_in(received):
+            if (cancelled := protocol.cancelled_id(message)) in self._running:
                 self._cancel(cancelled)
 
     def _cancel(self, request_id: RequestId) -> None:
-        self._running.pop(request_id, None)
-
-
-def requests_in(received: Received) -> list[RequestId]:
-    return [
-        part.id
-        for part in elements(received)
-        if isinstance(part, Message) and part.is_request and part.id is not None
-    ]
-
-
-def answered_by(packet: Packet) -> list[RequestId]:
-    return [
-        part.id
-        for part in elements(packet)
-        if isinstance(part, Message) and part.is_response and part.id is not None
-    ]
+        del self._running[request_id]
 
 
 class StreamableSession(HttpSession):
@@ -145,7 +133,7 @@ class StreamableSession(HttpSession):
     async def initialize(self, exchange: HttpExchange, request: Message) -> None:
         """Run the handshake. The session lasts only if it succeeds while the client is still there."""
         self._opening = exchange
-        exchange.reply_headers[SESSION_HEADER] = self.id
+        exchange.reply_headers[SESSION_HEADER.encode()] = self.id.encode()
         try:
             await self.post(exchange, request)
         finally:
@@ -160,7 +148,7 @@ class StreamableSession(HttpSession):
 
     async def post(self, exchange: HttpExchange, received: Received) -> None:
         if request_ids := requests_in(received):
-            await self._ask(exchange, received, request_ids)
+            await self._run_requests(exchange, received, request_ids)
             return
         failures = [part for part in elements(received) if isinstance(part, Failure)]
         # The server may be waiting for an answer that was lost, so it hears of that.
@@ -171,24 +159,37 @@ class StreamableSession(HttpSession):
         await exchange.reply(202)
 
     def send(self, packet: Packet) -> None:
-        stream = None
-        for request_id in answered_by(packet):
-            if request_id in self._running:
-                stream = self._settle(request_id)  # the same for all: a batch is answered by one batch
-        if stream is None:
-            for part in elements(packet):
-                if isinstance(part, Message) and not part.is_response:
-                    self._tell(part)
-        elif stream in self._unanswered:
-            stream.put(packet)
+        if isinstance(packet, Message) and not packet.is_response:
+            self._send_unasked(packet)
+        elif isinstance(packet, Message) or self._answers_one_post(packet):
+            self._answer(packet)
         else:
+            for message in messages_in(packet):
+                self.send(message)
+
+    def _answers_one_post(self, batch: Batch) -> bool:
+        """Whether a batch can stay whole. A server may also batch what belongs on several responses."""
+        messages = messages_in(batch)
+        streams = {self._running[message.id] for message in messages if message.id in self._running}
+        return len(streams) == 1 and all(message.is_response for message in messages)
+
+    def _answer(self, packet: Packet) -> None:
+        stream = None
+        for message in messages_in(packet):
+            if message.id in self._running:
+                stream = self._settle(message.id)
+        if stream in self._unanswered:
+            stream.put(packet)
+        elif stream is not None:
             if self._opening is not None and isinstance(packet, Message) and packet.is_error:
-                self._opening.reply_headers.pop(SESSION_HEADER, None)  # or a retry would name this session
+                self._opening.reply_headers.pop(SESSION_HEADER.encode(), None)  # or a retry would name it
             else:
                 self._opening = None
             stream.answer(packet)
 
-    async def _ask(self, exchange: HttpExchange, received: Received, request_ids: list[RequestId]) -> None:
+    async def _run_requests(
+        self, exchange: HttpExchange, received: Received, request_ids: list[RequestId]
+    ) -> None:
         for request_id in request_ids:
             if request_id in self._running:
                 raise HttpRefusal(400, "a request with this id is still running", request_id=request_id)
@@ -207,6 +208,7 @@ class StreamableSession(HttpSession):
                 self._by_progress_token.pop(token, None)
 
     def _settle(self, request_id: RequestId) -> ResponseStream:
+        """Stop waiting for a request, and give the response that it came with."""
         stream = self._running.pop(request_id)
         self._unanswered[stream] -= 1
         if not self._unanswered[stream]:
@@ -214,10 +216,10 @@ class StreamableSession(HttpSession):
         return stream
 
     def _cancel(self, request_id: RequestId) -> None:
-        if request_id in self._running and (stream := self._settle(request_id)) not in self._unanswered:
+        if (stream := self._settle(request_id)) not in self._unanswered:
             stream.finish()
 
-    def _tell(self, message: Message) -> None:
+    def _send_unasked(self, message: Message) -> None:
         """Send a request or a notification on the best response that is open, or on the next one."""
         for stream in self._streams_for(message):
             if stream.takes_events:
@@ -229,6 +231,7 @@ class StreamableSession(HttpSession):
             self._held_bytes -= len(self._held.popleft())
 
     def _streams_for(self, message: Message) -> Iterator[ResponseStream]:
+        """The responses that could carry a message, the best first."""
         if message.origin in self._running:
             yield self._running[message.origin]
         if not message.is_request and (token := protocol.progress_token(message)) in self._by_progress_token:
@@ -269,6 +272,7 @@ class SseSession(HttpSession):
         await exchange.reply(202)
 
     def send(self, packet: Packet) -> None:
-        for request_id in answered_by(packet):
-            self._running.pop(request_id, None)
+        for message in messages_in(packet):
+            if message.is_response and message.id in self._running:
+                del self._running[message.id]
         self._stream.put(packet)

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 from mcp.shared import inbound
 
-from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Mailbox
+from mcp_guard.rpc import errors
+from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Inbox
 from mcp_guard.transports.http.mcp_headers import HEADER_MISMATCH, ToolSchemas
 from mcp_guard.transports.http.server.exchange import HttpExchange, HttpRefusal, unavailable
 from mcp_guard.transports.http.server.response_stream import Backlog, ResponseStream
-from mcp_guard.transports.http.server.sessions import cut_short
 from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
@@ -28,8 +28,8 @@ from mcp_guard.wire.message import (
     Packet,
     Received,
     RequestId,
-    elements,
     error_response,
+    messages_in,
     notification,
     response,
 )
@@ -63,7 +63,7 @@ class _ClientRequest:
 
 class SharedEndpoint:
     def __init__(self, max_message_bytes: int) -> None:
-        self.inbox = Mailbox()
+        self.inbox = Inbox()
         self._schemas = ToolSchemas(self.inbox.put, _LISTING_SECONDS)
         self._backlog = Backlog()
         self._backlog_limit = max_message_bytes + 4 * HIGH_WATER_BYTES
@@ -76,9 +76,7 @@ class SharedEndpoint:
         return await self.inbox.take()
 
     def send(self, packet: Packet) -> None:
-        for message in elements(packet):
-            if not isinstance(message, Message):
-                continue
+        for message in messages_in(packet):
             if message.is_response:
                 self._answer(message)
             elif message.is_request:
@@ -105,7 +103,7 @@ class SharedEndpoint:
         elif message.method == "tools/call" and (text := await self._mismatch(message, exchange)):
             raise HttpRefusal(400, text, code=HEADER_MISMATCH, request_id=message.id)
         else:
-            await self._ask(exchange, message)
+            await self._run_request(exchange, message)
 
     async def _mismatch(self, call: Message, exchange: HttpExchange) -> str | None:
         """How a call's headers disagree with its arguments, if they do.
@@ -118,11 +116,11 @@ class SharedEndpoint:
         await self._schemas.refresh(call)
         return self._schemas.mismatch(call, exchange.headers)
 
-    async def _ask(self, exchange: HttpExchange, request: Message) -> None:
+    async def _run_request(self, exchange: HttpExchange, request: Message) -> None:
         """Forward a request and write its response. A client that leaves cancels it."""
         assert request.id is not None
         if self.inbox.closed is not None:
-            raise unavailable(f"{self.inbox.closed.reason}, and did not run this request", request.id)
+            raise unavailable(f"{self.inbox.closed.reason}, so this request did not run", request.id)
         number = next(self._numbers)
         token = protocol.progress_token(request)
         stream = ResponseStream(exchange, self._backlog)
@@ -130,7 +128,7 @@ class SharedEndpoint:
             request.id, request.method, token, _LOG_LEVEL_KEY in request.meta, stream
         )
         self._subscriptions += request.method == protocol.LISTEN
-        request = protocol.with_id(request, number)
+        request = request.replace(id=number)
         self.inbox.put(request if token is None else protocol.with_progress_token(request, number))
         try:
             await stream.deliver()
@@ -142,10 +140,11 @@ class SharedEndpoint:
         """Answer what still runs."""
         self.inbox.close(Closed(reason))
         for number, call in list(self._calls.items()):
-            ended = {"resultType": "complete", "_meta": {SUBSCRIPTION_KEY: number}}
-            self._answer(
-                response(number, ended) if call.method == protocol.LISTEN else cut_short(number, reason)
-            )
+            if call.method == protocol.LISTEN:
+                ended = {"resultType": "complete", "_meta": {SUBSCRIPTION_KEY: number}}
+                self._answer(response(number, ended))
+            else:
+                self._answer(errors.unanswered(number, reason, may_have_run=True))
 
     def _forget(self, number: RequestId) -> _ClientRequest:
         call = self._calls.pop(number)
@@ -166,9 +165,9 @@ class SharedEndpoint:
             self._schemas.remember(answer)
         elif call.method == protocol.LISTEN and protocol.subscription_id(answer) is not None:
             answer = protocol.with_subscription_id(answer, call.id)
-        code = codec.get(answer.error, "code")
+        code = answer.error("code")
         status = _STATUS_BY_CODE.get(code, 200) if isinstance(code, int) else 200
-        call.stream.answer(protocol.with_id(answer, call.id), status)
+        call.stream.answer(answer.replace(id=call.id), status)
 
     def _notify(self, message: Message) -> None:
         if (number := protocol.subscription_id(message)) in self._calls:
@@ -180,15 +179,15 @@ class SharedEndpoint:
         elif message.method == protocol.PROGRESS:
             call = self._calls.get(protocol.progress_token(message) or 0)
             if call is not None and call.progress_token is not None:
-                _offer(call, protocol.with_progress_token(message, call.progress_token))
+                _send_unless_behind(call, protocol.with_progress_token(message, call.progress_token))
         elif (call := self._subject_of(message)) is not None:
-            _offer(call, message)
+            _send_unless_behind(call, message)
 
     def _publish(self, number: RequestId, message: Message) -> None:
         call = self._calls[number]
         if message.method == protocol.CANCELLED:
             self._end_subscription(protocol.with_subscription_id(message, call.id))
-        elif call.stream.size <= HIGH_WATER_BYTES:
+        elif call.stream.unsent.size <= HIGH_WATER_BYTES:
             call.stream.put(protocol.with_subscription_id(message, call.id))
         else:  # a gap would go unnoticed, while an error makes the client listen anew
             self._cancel(number)
@@ -213,9 +212,9 @@ class SharedEndpoint:
         return call if call.wants_logs else None
 
 
-def _offer(call: _ClientRequest, message: Message) -> None:
+def _send_unless_behind(call: _ClientRequest, message: Message) -> None:
     """Send progress or a log message, unless the client is far behind. Its answer still comes."""
-    if call.stream.size <= HIGH_WATER_BYTES:
+    if call.stream.unsent.size <= HIGH_WATER_BYTES:
         call.stream.put(message)
 
 

@@ -72,7 +72,7 @@ async def test_what_comes_on_a_requests_stream_names_that_request(urls):
 @pytest.mark.parametrize("kind", ["http", "sse"])
 async def test_the_server_can_ask_the_client_in_mid_call(urls, kind):
     async with remote(urls[kind]) as endpoint:
-        await ask(endpoint, INITIALIZE.with_params(capabilities={"roots": {}}))
+        await ask(endpoint, INITIALIZE.with_body(capabilities={"roots": {}}))
         endpoint.send(INITIALIZED)
         question = await ask(endpoint, call(1, "roots"))
         answer = await ask(endpoint, response(question.id, {"roots": [{"uri": "file:///a"}]}))
@@ -97,7 +97,7 @@ async def test_stateless_requests_carry_the_headers_that_the_server_checks(urls)
         )
         assert "Unknown tool" in (await ask(endpoint, call(4, "é\r\n", STATELESS_META))).raw.decode()
         missing = await ask(endpoint, request(5, "no/such", {"_meta": STATELESS_META}))
-    assert (missing.id, codec.get(missing.error, "code")) == (5, -32601)
+    assert (missing.id, missing.error("code")) == (5, -32601)
 
 
 @pytest.mark.parametrize("transport", [None, "sse"])

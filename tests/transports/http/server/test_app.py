@@ -102,7 +102,7 @@ async def test_a_call_is_cut_short_at_the_deadline_or_a_second_signal(start, sec
         front.stops.put_nowait("stop")
     [answer] = await all_messages(await posted)
     assert answer["id"] == "mine"
-    assert "shut down. The request may have run" in answer["error"]["message"]
+    assert "shutting down. The call may have run" in answer["error"]["message"]
     await front.running
 
 

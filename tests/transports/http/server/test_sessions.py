@@ -59,6 +59,18 @@ async def test_progress_and_traced_messages_go_on_the_response_of_their_call(fro
     assert await all_messages(await second) == [answer(2)]
 
 
+async def test_a_servers_batch_that_answers_several_posts_is_split_among_them(front):
+    session, upstream = await front.session()
+    first = front.post(json=request(1), headers=session)
+    await upstream.next()
+    second = front.post(json=request(2), headers=session)
+    await upstream.next()
+    upstream.send([answer(1), LOG, answer(2)])
+    async with asyncio.timeout(20):
+        assert await all_messages(await first) == [answer(1)]
+        assert await all_messages(await second) == [LOG, answer(2)]
+
+
 async def test_a_request_from_the_server_needs_no_get_stream(front):
     session, upstream = await front.session()
     posted = front.post(json=request(1), headers=session)

@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_guard.transports.http.mcp_headers import ParamHeaders
+from mcp_guard.transports.http.mcp_headers import ToolSchemas
 from mcp_guard.wire.message import request, response
 
 
@@ -15,7 +15,7 @@ def call(name="query", **arguments):
 
 @pytest.fixture
 def headers():
-    headers = ParamHeaders()
+    headers = ToolSchemas(send=None, seconds=0)
     headers.remember(listing(region={"x-mcp-header": "Region"}, other={}))
     return headers
 
