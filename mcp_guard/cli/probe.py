@@ -172,12 +172,8 @@ def run_probes(work: Callable[[], Awaitable[None]]) -> bool:
 def _hold_as_note(record: logging.LogRecord) -> bool:
     """Keep a log line for its probe's report. A warning, such as where to sign in, cannot wait for that."""
     probe = _current.get(None)
-    if (
-        probe is not None
-        and "is left out until it starts" in str(record.msg)
-        and isinstance(record.args, tuple)
-    ):
-        probe.failure = str(record.args[-1])  # the hub goes on without the server, and only logs why
+    if probe is not None and (reason := getattr(record, "left_out_because", None)):
+        probe.failure = reason  # the hub goes on without the server, and only logs why
         return False
     if probe is None or record.levelno > logging.INFO:
         return True
