@@ -22,6 +22,8 @@ T = TypeVar("T")
 _SWITCH_SECONDS = 0.0005
 """How soon a thread that clips a huge result lets the loop relay a small one."""
 _QUIET_SECONDS = 1.0
+_BUSY_BYTES = 8 << 20
+"""After less than this the memory is kept. To get it again would slow a 3 MB result by a quarter."""
 
 log = logging.getLogger("mcp_guard")
 
@@ -104,7 +106,7 @@ async def serve_http(config: Config, host: str, port: int) -> None:
     async def trim_when_quiet() -> None:
         """A shared guard runs for weeks, and should not stay as large as its busiest moment made it."""
         while True:
-            await in_flight().wait_until_quiet(_QUIET_SECONDS)
+            await in_flight().wait_until_quiet(_BUSY_BYTES, _QUIET_SECONDS)
             processes.trim_heap()
 
     signals = anyio.Semaphore(0)

@@ -36,6 +36,7 @@ SLOW_TO_PARSE_BYTES = 4 << 20
 TURN_SECONDS = 1.0
 PATIENCE_SECONDS = 60.0
 _COLLECT_SECONDS = 5.0
+_JOINED_BYTES = 1 << 16
 
 
 @dataclass(slots=True, eq=False)
@@ -56,7 +57,7 @@ class _Claim:
 class InFlightBudget:
     def __init__(self, limit: float = math.inf) -> None:
         self.limit = limit
-        self.used = 0
+        self.used = self._peak = 0
         self._waiting: dict[_Charge, None] = {}
         self._turns: dict[Sender, list[_Charge]] = {"client": [], "server": []}
         self._changed = Wakeup()
@@ -117,6 +118,7 @@ class InFlightBudget:
             loop.call_soon_threadsafe(self._release, charge)  # the last use may be in any thread
 
     def _release(self, charge: _Charge) -> None:
+        self._peak = max(self._peak, self.used)
         self.used -= charge.size
         with suppress(ValueError):
             self._turns[charge.sender].remove(charge)
@@ -124,9 +126,10 @@ class InFlightBudget:
             self._last_progress = asyncio.get_running_loop().time()
         self._changed.fire()
 
-    async def wait_until_quiet(self, seconds: float) -> None:
-        """Wait until large messages have come and gone, and none has then been let go for `seconds`."""
-        await self._changed.wait()
+    async def wait_until_quiet(self, peak: int, seconds: float) -> None:
+        """Wait until over `peak` bytes were held at once, and none has then been let go for `seconds`."""
+        self._peak = 0
+        await self._changed.until(lambda: self._peak > peak)
         while (left := self._last_progress + seconds - anyio.current_time()) > 0:  # noqa: ASYNC110
             await anyio.sleep(left)
 
@@ -152,10 +155,12 @@ class SendQueue:
         self.size = 0
         self._pieces: deque[tuple[memoryview, object]] = deque()
 
-    def add(self, data: bytes, claim: object = None) -> None:
-        if data:
-            self._pieces.append((memoryview(data), claim))
-            self.size += len(data)
+    def add(self, data: bytes, claim: object = None, before: bytes = b"", after: bytes = b"") -> None:
+        """Queue bytes with their framing. Small ones are joined to it, and large ones are not copied."""
+        for piece in (before, data, after) if len(data) > _JOINED_BYTES else (before + data + after,):
+            if piece:
+                self._pieces.append((memoryview(piece), claim))
+                self.size += len(piece)
 
     def peek(self) -> memoryview:
         """The next bytes, with no copy."""

@@ -77,12 +77,9 @@ class PipeEndpoint(ABC):
             return
         line = one_line(packet)
         was_idle = not self._unsent.size
-        if len(line) < _PIPE_BYTES:
-            self._unsent.add(line + b"\n")
-        else:
+        if len(line) >= _PIPE_BYTES:
             descriptors.widen_pipe(self._write_fd)
-            self._unsent.add(line, packet.claim)
-            self._unsent.add(b"\n")
+        self._unsent.add(line, packet.claim, after=b"\n")
         if was_idle:
             self._write_soon()
 

@@ -87,3 +87,15 @@ async def test_a_frame_that_waits_in_vain_fails_its_own_request(budget, monkeypa
     assert (failure.id, failure.reason) == (1, "other large messages fill max_in_flight_bytes (2000)")
     await settle()
     assert budget.used == stalled.size
+
+
+async def test_quiet_comes_only_after_a_peak_that_has_gone(budget):
+    quiet = asyncio.create_task(budget.wait_until_quiet(600, 0))
+    await settle()
+    for size, is_quiet in [(500, False), (500, False), (700, True)]:
+        frame = charged(budget, size)
+        await settle()
+        assert not quiet.done()
+        del frame
+        await settle()
+        assert quiet.done() == is_quiet

@@ -156,12 +156,10 @@ class ResponseStream:
 
     def _add_event(self, packet: Packet) -> None:
         self._streaming = True
-        self._add(_EVENT_START)
-        self._add(one_line(packet), packet.claim)
-        self._add(b"\n\n")
+        self._add(one_line(packet), packet.claim, _EVENT_START, b"\n\n")
 
-    def _add(self, data: bytes, claim: object = None) -> None:
+    def _add(self, data: bytes, claim: object = None, before: bytes = b"", after: bytes = b"") -> None:
         if self.open:
-            self.unsent.add(data, claim)
-            self._backlog.size += len(data)
+            self.unsent.add(data, claim, before, after)
+            self._backlog.size += len(before) + len(data) + len(after)
             self._changed.fire()
