@@ -218,7 +218,7 @@ class CallGate:
             return False
         if not self._awaiting_listing:
             if self._pager is not None:
-                self._pager.stop()
+                self._connection.own.waiting.pop(self._pager.request_id, None)
             self._listed = set()
             self._pager = Pager(self._connection.own.ask, "tools/list", self._take_page, self._end_listing)
             self._pager.start(era_params(held.request.message))

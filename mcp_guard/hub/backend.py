@@ -12,7 +12,7 @@ from mcp_guard.rpc.bounds import Backoff, Clock, Deadlines
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.outgoing import OnAnswer, Requester
 from mcp_guard.wire import codec, protocol
-from mcp_guard.wire.codec import Members, Raw
+from mcp_guard.wire.codec import Members
 from mcp_guard.wire.message import INTERNAL_ERROR, Failure, Message, RequestId, notification
 from mcp_guard.wire.text import abridge_bytes
 
@@ -39,18 +39,10 @@ def reason_of(error: Message) -> str:
     return abridge_bytes(str(error.error("message")), 800)
 
 
-def objects_in(array: Raw | None) -> list[Members]:
-    """The objects in a server's array. Whatever else stands there is skipped."""
-    if array is None or codec.kind(array) != codec.ARRAY:
-        return []
-    return [codec.members(item) for item in codec.items(array) if codec.kind(item) == codec.OBJECT]
-
-
 class Backend:
     def __init__(self, name: str, prefix: str, actions: list[Action], clock: Clock) -> None:
         self.name, self.prefix = name, prefix
-        self.greeting: Members | None = None
-        """The result of its `initialize`."""
+        self.initialize_result: Members | None = None
         self.failure: str | None = None
         """Why it could not be initialized, until it is tried again."""
         self.backoff = Backoff(1.0, 60.0, clock)
@@ -58,7 +50,7 @@ class Backend:
         """Whether the handshake is over, so that it takes requests."""
         self.is_slow_to_start = False
         """Whether a listing has waited for its start in vain, so that no other does."""
-        self.owed_bytes = 0
+        self.unanswered_bytes = 0
         """The size of the requests that it never answered: a measure of how stuck it may be."""
         self.requester = Requester(self._send_request)
         self._actions = actions
@@ -70,13 +62,13 @@ class Backend:
     def offers(self, capability: str) -> bool:
         """Whether it declared a capability, which may be a path such as "resources.subscribe"."""
         *parents, last = f"capabilities.{capability}".split(".")
-        members = self.greeting or {}
+        members = self.initialize_result or {}
         for parent in parents:
             members = codec.get_members(members, parent)
         return codec.get(members, last) not in (None, False)
 
     def set_stalled(self, stalled: bool) -> None:
-        """While a server takes no input, requests for it are refused and not queued."""
+        """Note whether the server has stopped reading. If so, requests for it are refused and not queued."""
         self._sent_while_stalled = 0 if stalled else None
 
     def send(self, message: Message) -> None:
@@ -100,7 +92,7 @@ class Backend:
 
     def take_answer(self, answer: Message) -> None:
         """Hand an answer to what waits for it. One that is late, repeated or for no request is dropped."""
-        self.owed_bytes -= self._sizes.pop(answer.id, 0)
+        self.unanswered_bytes -= self._sizes.pop(answer.id, 0)
         self.requester.take(answer)
 
     def hold(self, key: Hashable, step: Callable[[], None], size: int = 0) -> None:
@@ -130,7 +122,7 @@ class Backend:
             self.requester.take(Failure(self._not_sent("has stopped reading"), message.id))
             return
         self._sizes[message.id] = len(message.raw)
-        self.owed_bytes += len(message.raw)
+        self.unanswered_bytes += len(message.raw)
         self._actions.append(ToServer(self.name, message))
 
     def _not_sent(self, state: str) -> str:

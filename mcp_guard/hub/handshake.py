@@ -46,18 +46,18 @@ class Handshake:
         """Whether the client has sent `initialize`, and whether it has its answer."""
 
     def initialize(self, request: RoutedRequest) -> None:
-        """Greet every server, and answer once they have, or have taken too long."""
+        """Initialize every server, and answer once they have, or have taken too long."""
         asked = request.message.param("protocolVersion")
         revision = asked if asked in HANDSHAKE_REVISIONS else HANDSHAKE_REVISIONS[-1]
         if self.has_begun:
-            request.succeed(_greeting(self._servers, revision))
+            request.succeed(_initialize_result(self._servers, revision))
             return
         self.has_begun, self._params = True, {**request.message.params, "protocolVersion": revision}
         self._first_round = Wait(
-            self._servers.deadlines, self._servers, partial(self._answer, request, revision)
+            self._servers.deadlines, self._servers, partial(self._answer_client, request, revision)
         )
         for server in self._servers:
-            self._greet(server)
+            self._send_initialize(server)
         self._first_round.start()
 
     def initialized(self, notification: Message) -> None:
@@ -92,19 +92,19 @@ class Handshake:
             return
         server.hold_request(request, settled)
         if server.failure is not None:
-            self._greet(server)
+            self._send_initialize(server)
 
     def retry(self) -> None:
-        """Greet again each server that failed and whose pause is over."""
+        """Initialize again each server that failed and whose pause is over."""
         for server in self._servers:
             if server.failure is not None and not server.backoff.remaining:
-                self._greet(server)
+                self._send_initialize(server)
 
-    def _greet(self, server: Backend) -> None:
+    def _send_initialize(self, server: Backend) -> None:
         server.failure = None
-        server.requester.ask("initialize", self._params, partial(self._greeted, server))
+        server.requester.ask("initialize", self._params, partial(self._take_answer, server))
 
-    def _greeted(self, server: Backend, answer: Message) -> None:
+    def _take_answer(self, server: Backend, answer: Message) -> None:
         if answer.is_error:
             server.failure, server.is_slow_to_start = reason_of(answer), True
             if server not in self._left_out:
@@ -114,18 +114,18 @@ class Handshake:
             server.backoff.fail()
             server.release()
         else:
-            server.greeting = answer.result
+            server.initialize_result = answer.result
             server.backoff.reset()
             if self.is_over:
                 self._join(server)
         if self._first_round is not None:
             self._first_round.report(server, answered=not answer.is_error)
 
-    def _answer(self, request: RoutedRequest, revision: str) -> None:
+    def _answer_client(self, request: RoutedRequest, revision: str) -> None:
         self.is_over, self._first_round = True, None
-        request.attempt(lambda: request.succeed(_greeting(self._servers, revision)))
+        request.attempt(lambda: request.succeed(_initialize_result(self._servers, revision)))
         for server in self._servers:
-            if server.greeting is not None:
+            if server.initialize_result is not None:
                 self._join(server)
             elif server.failure is None:
                 _log.warning("the server %r is slow to start, and will join when it answers", server.name)
@@ -143,7 +143,7 @@ class Handshake:
             server.requester.ask("logging/setLevel", {"level": self._log_level}, lambda _: None)
 
 
-def _greeting(servers: Sequence[Backend], revision: str) -> dict[str, object]:
+def _initialize_result(servers: Sequence[Backend], revision: str) -> dict[str, object]:
     """The result of the client's `initialize`."""
     result: dict[str, object] = {
         "protocolVersion": revision,
@@ -153,7 +153,7 @@ def _greeting(servers: Sequence[Backend], revision: str) -> dict[str, object]:
     sections = [
         f"## {server.name}\nIts tools and prompts are named {names.join(server.prefix, '<name>')}.\n\n{text}"
         for server in servers
-        if isinstance(text := codec.get(server.greeting or {}, "instructions"), str) and text
+        if isinstance(text := codec.get(server.initialize_result or {}, "instructions"), str) and text
     ]
     return {**result, "instructions": "\n\n".join(sections)} if sections else result
 
@@ -162,7 +162,7 @@ def _capabilities(servers: Sequence[Backend]) -> dict[str, Any]:
     """Merge the capabilities. They cannot grow later, so one that has not answered counts as having all."""
     merged: dict[str, Any] = {"tools": {"listChanged": True}}
     for capability, ((*parents, last), value) in _ROUTED.items():
-        if any(server.greeting is None or server.offers(capability) for server in servers):
+        if any(server.initialize_result is None or server.offers(capability) for server in servers):
             holder = merged
             for parent in parents:
                 holder = holder.setdefault(parent, {})

@@ -161,7 +161,7 @@ class Hub:
             self._route_by_name(TOOLS, request)
             return
         # Every Guard reads the one store, but a Guard whose server is stuck may take no more input.
-        first = min(self.servers.values(), key=lambda server: server.owed_bytes)
+        first = min(self.servers.values(), key=lambda server: server.unanswered_bytes)
 
         def answered(answer: Message) -> None:
             if _is_unknown_id(answer):

@@ -8,7 +8,7 @@ import itertools
 from collections import defaultdict
 
 from mcp_guard.hub import names
-from mcp_guard.hub.backend import Backend, Backends, objects_in
+from mcp_guard.hub.backend import Backend, Backends
 from mcp_guard.rpc.bounds import BoundedDict
 from mcp_guard.rpc.incoming import ToClient
 from mcp_guard.rpc.outgoing import Requester
@@ -59,7 +59,7 @@ class Tasks:
         if created := _id_of(codec.get_members(answer.result, "task")):
             self._askers[created] = server
         if method == "tasks/list" and "tasks" in answer.result:
-            listed = objects_in(answer.result["tasks"])
+            listed = answer.objects("tasks")
             answer = answer.with_body(tasks=[task for task in listed if self.asker(task) is server])
         return self.to_server(server, answer)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from mcp_guard.hub import names
-from mcp_guard.hub.backend import Backend, Backends, objects_in, reason_of
+from mcp_guard.hub.backend import Backend, Backends, reason_of
 from mcp_guard.hub.names import Uris
 from mcp_guard.hub.requests import RoutedRequest, Wait, quoted
 from mcp_guard.rpc.bounds import Backoff, Clock
@@ -137,7 +137,7 @@ class ServerList:
     def _read(self, reading: _Reading) -> None:
         def take(page: Message) -> None:
             reading.lost_at = self._clock() + LOST_SECONDS
-            for entry in objects_in(page.result.get(self.kind.member)):
+            for entry in page.objects(self.kind.member):
                 if isinstance(key := codec.get(entry, self.kind.key), str):
                     reading.entries.setdefault(key, entry)
 
@@ -265,7 +265,7 @@ class MergedLists:
                 for own, entry in each.entries.items():
                     if own != ours:  # every Guard lists it
                         shown = self._shown_key(kind, each.server, own, merged)
-                        merged[shown] = own, codec.raw({**_acceptable(kind, entry), kind.key: shown})
+                        merged[shown] = own, codec.raw({**_made_valid(kind, entry), kind.key: shown})
             self._merged[kind] = merged
         return self._merged[kind]
 
@@ -277,8 +277,8 @@ class MergedLists:
         return (self._uris.show_listed if kind is RESOURCES else self._uris.show_template)(server, own)
 
 
-def _acceptable(kind: ListKind, entry: Members) -> Members:
-    """An entry put in order. A strict client refuses a whole list for one bad entry of one server."""
+def _made_valid(kind: ListKind, entry: Members) -> Members:
+    """Mend the common faults of an entry. For one bad entry, a strict client refuses the whole list."""
     if kind is TASKS:  # where null means something
         return entry
     entry = {key: value for key, value in entry.items() if value != Raw(b"null")}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from mcp_guard.hub.backend import Backend, Backends, objects_in
+from mcp_guard.hub.backend import Backend, Backends
 from mcp_guard.hub.handshake import Handshake
 from mcp_guard.hub.lists import MergedLists
 from mcp_guard.hub.names import Uris
@@ -58,7 +58,7 @@ class Resources:
         """Remember the links in a tool result or a prompt, and alias those that would lead elsewhere."""
         if b"resource_link" not in answer.raw or not server.offers("resources"):
             return answer
-        blocks, messages = objects_in(answer.result.get("content")), objects_in(answer.result.get("messages"))
+        blocks, messages = answer.objects("content"), answer.objects("messages")
         if any([self._show_link(server, block) for block in blocks]):  # noqa: C419 - every block must be seen
             return answer.with_body(content=blocks)
         is_changed = False
@@ -131,6 +131,6 @@ def _renamed(answer: Message, own: str, shown: str) -> Message:
         return answer
     contents = [
         {**content, "uri": shown} if codec.get(content, "uri") == own else content
-        for content in objects_in(answer.result["contents"])
+        for content in answer.objects("contents")
     ]
     return answer.with_body(contents=contents)

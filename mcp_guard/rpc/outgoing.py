@@ -62,9 +62,9 @@ class Pager:
         on_page: OnAnswer,
         on_end: Callable[[], None],
     ) -> None:
-        """`ask` is as `Requester.ask`. `on_end` is called once, unless the pager is stopped first."""
+        """`ask` is as `Requester.ask`. `on_end` is called once, after the last page or an error."""
         self.request_id: RequestId | None = None
-        """Of the page that was last asked for."""
+        """Of the page that was last asked for. To stop the pager, stop waiting for this."""
         self.error: Message | None = None
         """The error that ended the list, if one did."""
         self.problem: str | None = None
@@ -74,20 +74,13 @@ class Pager:
         self._cursors: set[str] = set()
         self._cursor: str | None = None
         self._size = 0
-        self._is_stopped = False
 
     def start(self, params: Mapping[str, object] | None = None) -> None:
         """Ask for the first page. `params` go with every page."""
         self._params = params or {}
         self.request_id = self._ask(self._method, self._params, self._take)
 
-    def stop(self) -> None:
-        """Ignore whatever still comes."""
-        self._is_stopped = True
-
     def _take(self, page: Message) -> None:
-        if self._is_stopped:
-            return
         followed_empty = self._cursor == ""
         cursor = codec.get(page.result, "nextCursor")
         self._size += len(page.raw)

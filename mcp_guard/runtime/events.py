@@ -32,7 +32,7 @@ class EventFile:
         self._warned = False
 
     def append(self, record: CallRecord) -> None:
-        """Never raises. A record that cannot be written is lost, and the next one tries again."""
+        """Write a record. One that cannot be written is lost, and the next one tries again."""
         try:
             self._write(_line(record))
         except (OSError, ValueError) as error:

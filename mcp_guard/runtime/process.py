@@ -104,7 +104,7 @@ async def serve_http(config: Config, host: str, port: int) -> None:
     from mcp_guard.transports.http.server.http_server import HttpServer
 
     async def trim_when_quiet() -> None:
-        """A shared guard runs for weeks, and should not stay as large as its busiest moment made it."""
+        """Give memory back after each busy moment, as a shared guard runs for weeks."""
         while True:
             await in_flight().wait_until_quiet(_BUSY_BYTES, _QUIET_SECONDS)
             processes.trim_heap()

@@ -57,14 +57,14 @@ class Session:
                 self._answered.fire()
 
     async def drain(self) -> None:
-        """Never waits, as `send` queues nothing."""
+        """Return at once, as `send` queues nothing."""
 
     def close(self) -> None:
         self._inbox.close(Closed("the connection was closed"))
         self._answered.fire()
 
     async def open(self) -> None:
-        """Greet the server, in whichever era it speaks."""
+        """Open the connection, in whichever era the server speaks."""
         # The handshake goes first, as older servers meet a probe with silence or a page of warnings.
         try:
             await self._initialize()

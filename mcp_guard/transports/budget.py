@@ -173,7 +173,12 @@ class SendQueue:
         if count < len(piece):
             self._pieces.appendleft((piece[count:], claim))
 
+    def clear(self) -> None:
+        self.size = 0
+        self._pieces.clear()
+
     def take(self, most: int) -> bytes:
+        """Take off up to `most` bytes, as one copy."""
         taken = []
         while self.size and most:
             taken.append(piece := self.peek()[:most])

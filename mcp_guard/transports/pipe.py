@@ -39,7 +39,7 @@ class PipeEndpoint(ABC):
         limit: int,
         on_eof: Callable[[], None],
         on_broken: Callable[[], None],
-        sender: budget.Sender = "server",
+        sender: budget.Sender,
     ) -> None:
         """The owner closes `inbox` when it knows why the peer has gone, and calls `close` at the end."""
         self.inbox = Inbox()
@@ -56,7 +56,7 @@ class PipeEndpoint(ABC):
         self._on_eof, self._on_broken = on_eof, on_broken
         self._lines = LineReader(limit)
         self._read_bytes = _PIPE_BYTES
-        self._overdraft_bytes = 0
+        self._forced_bytes = 0
         """How much more to read although the inbox is full."""
         self._unsent = budget.SendQueue()
         self._sent, self._stopped_reading = Wakeup(), Wakeup()
@@ -103,7 +103,7 @@ class PipeEndpoint(ABC):
 
     def read_what_is_left(self) -> bool:
         """Take in all that an exited peer wrote. Returns False if some of it may be still to come."""
-        self._overdraft_bytes = 2 * descriptors.WIDE_PIPE_BYTES
+        self._forced_bytes = 2 * descriptors.WIDE_PIPE_BYTES
         if not self.is_parsing:
             self._stop_waiting()
         if self._paused:
@@ -114,7 +114,7 @@ class PipeEndpoint(ABC):
         """Drop what is unsent, and let the peer see the end of its input."""
         if not self._broken:
             self._broken = True
-            self._unsent = budget.SendQueue()
+            self._unsent.clear()
             self._close_writer()
             self._sent.fire()
 
@@ -136,8 +136,8 @@ class PipeEndpoint(ABC):
             descriptors.widen_pipe(self._read_fd)
         # A large buffer is slow to allocate, so it is only asked for in the midst of a large message.
         self._read_bytes = _PIPE_BYTES if chunk.endswith(b"\n") else _LARGE_CHUNK_BYTES
-        self._overdraft_bytes -= len(chunk)
-        frame, may_wait = self._lines.frame, self._overdraft_bytes <= 0
+        self._forced_bytes -= len(chunk)
+        frame, may_wait = self._lines.frame, self._forced_bytes <= 0
         if frame.held_bytes > budget.SLOW_TO_PARSE_BYTES and may_wait and b"\n" in chunk:
             self.is_parsing = True
             self._wait_for(partial(self._parse_in_thread, chunk))
@@ -161,7 +161,7 @@ class PipeEndpoint(ABC):
         async def then_read_on() -> None:
             await step()
             self._waiting = None
-            if self._overdraft_bytes > 0:
+            if self._forced_bytes > 0:
                 self.read_what_is_left()
             elif not self.inbox.full:
                 self._resume()

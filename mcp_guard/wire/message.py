@@ -62,6 +62,13 @@ class Message:
     def param(self, key: str) -> Any:
         return codec.get(self.params, key)
 
+    def objects(self, key: str) -> list[Members]:
+        """The objects in one array of the body. Whatever else stands there is skipped."""
+        array = self.body.get(key)
+        if array is None or codec.kind(array) != codec.ARRAY:
+            return []
+        return [codec.members(item) for item in codec.items(array) if codec.kind(item) == codec.OBJECT]
+
     def error(self, key: str) -> Any:
         """The `code` or the `message` of an error, decoded, or None."""
         error = self.fields.get("error")
@@ -124,6 +131,8 @@ def elements(received: Received) -> tuple[Message | Failure, ...]:
 
 def messages_in(received: Received) -> list[Message]:
     """The elements that could be read."""
+    if isinstance(received, Message):
+        return [received]
     return [element for element in elements(received) if isinstance(element, Message)]
 
 

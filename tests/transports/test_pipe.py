@@ -32,7 +32,7 @@ class Peer:
         theirs, ours = os.pipe()
         self.reader = open(theirs, "rb")  # noqa: SIM115 - the fixture closes it
         self.broken = anyio.Event()
-        self.pipe = kind(reader, FileIO(ours, "w"), 1 << 30, self._on_eof, self.broken.set)
+        self.pipe = kind(reader, FileIO(ours, "w"), 1 << 30, self._on_eof, self.broken.set, "server")
 
     def _on_eof(self):
         self.pipe.inbox.close(Closed("eof"))

@@ -46,13 +46,13 @@ class ToolSchemas:
         self._deadline = 0.0
 
     @property
-    def listing(self) -> bool:
+    def is_listing(self) -> bool:
         """Whether a listing is under way, and still worth waiting for."""
         return not self._listed.is_set() and anyio.current_time() < self._deadline
 
     async def refresh(self, call: Message) -> None:
         """List the tools, in the era of `call`. If that fails, what is known stays."""
-        if not self.listing:
+        if not self.is_listing:
             self._listed, self._deadline = anyio.Event(), anyio.current_time() + self._seconds
             Pager(self.requester.ask, "tools/list", self.remember, self._listed.set).start(era_params(call))
         with anyio.CancelScope(deadline=self._deadline):
@@ -63,11 +63,10 @@ class ToolSchemas:
         """Take note of one response to `tools/list`."""
         if not self._schemas and _MARK not in listing.raw:
             return
-        tools = codec.get(listing.result, "tools")
-        for tool in tools if isinstance(tools, list) else ():
-            if isinstance(tool, dict) and isinstance(name := tool.get("name"), str):
-                if _MARK in codec.dumps(schema := tool.get("inputSchema")):
-                    self._schemas[name] = schema
+        for tool in listing.objects("tools"):
+            if isinstance(name := codec.get(tool, "name"), str):
+                if _MARK in bytes(tool.get("inputSchema", b"")):
+                    self._schemas[name] = codec.get(tool, "inputSchema")
                 else:
                     self._schemas.pop(name, None)
 
@@ -126,7 +125,7 @@ async def without_invalid_tools(listing: Message) -> Message:
     if tools is None or codec.kind(tools) != codec.ARRAY:
         return listing
     await preload("mcp.shared.inbound")
-    listed = codec.items(tools)
+    listed = codec.items(tools)  # not `objects`, so that the others stay as they were written
     kept = [tool for tool in listed if codec.kind(tool) != codec.OBJECT or _is_valid(codec.members(tool))]
     return listing if len(kept) == len(listed) else listing.with_body(tools=kept)
 

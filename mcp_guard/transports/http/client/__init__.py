@@ -2,7 +2,7 @@
 
     endpoint      keeps packets in order, and picks the transport
     streamable    Streamable HTTP in both eras
-    sse           the older transport: one stream, and a URL to post to
+    sse           server-sent events, and the older transport: one stream, and a URL to post to
     transfers     which requests still wait, so that each gets one answer or one Failure
     http_client   HTTP itself: redirects, proxies, certificates, and tokens from `oauth`
 

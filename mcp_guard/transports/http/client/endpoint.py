@@ -133,7 +133,7 @@ class RemoteEndpoint:
                 return
             transfer.started = True
             with transfer.scope:
-                await self._carry(transfer)
+                await self._send(transfer)
         except TransferError as failure:
             self._transfers.fail(transfer, failure)
         except SessionExpired:
@@ -145,16 +145,16 @@ class RemoteEndpoint:
         finally:
             self._transfers.finish(transfer)
 
-    async def _carry(self, transfer: Transfer) -> None:
+    async def _send(self, transfer: Transfer) -> None:
         if self._transport != "sse":
             try:
-                await self._streamable.carry(transfer)
+                await self._streamable.send(transfer)
                 return
             except TransferError as failure:
                 if not self._may_be_sse(transfer, failure):
                     raise
                 await self._fall_back(failure)
-        await self._sse.carry(transfer)
+        await self._sse.send(transfer)
 
     def _may_be_sse(self, transfer: Transfer, failure: TransferError) -> bool:
         if self._transport == "http" or self._streamable.confirmed or failure.status not in _WRONG_TRANSPORT:

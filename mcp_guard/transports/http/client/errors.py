@@ -55,7 +55,7 @@ def media_type(response: httpx2.Response) -> str:
     return content_type.partition(";")[0].strip().lower()
 
 
-def refused(response: httpx2.Response) -> TransferError:
+def wrong_response(response: httpx2.Response) -> TransferError:
     """Describe a response with the wrong status, or a web page."""
     status, server = response.status_code, origin(response.url)
     if response.is_success:
@@ -74,8 +74,8 @@ def refused(response: httpx2.Response) -> TransferError:
 
 
 def refusal(response: httpx2.Response, body: bytes, waiting: Container[RequestId]) -> TransferError:
-    """As `refused`, with the JSON-RPC error in the body, unless the status says more than that does."""
-    failure, error = refused(response), parse(body)
+    """As `wrong_response`, with the body's JSON-RPC error, unless the status says more than that does."""
+    failure, error = wrong_response(response), parse(body)
     if isinstance(error, Message) and error.is_response and error.is_error:
         is_protocol_error = response.is_client_error and response.status_code not in (401, 403, 429)
         if is_protocol_error or error.id in waiting:

@@ -6,7 +6,6 @@ Headers and tokens never leave the server's origin. A request may take any time.
 import base64
 import functools
 import hashlib
-import io
 import logging
 import os
 import re
@@ -36,7 +35,7 @@ log = logging.getLogger("mcp_guard")
 _MOST_REDIRECTS = 5
 _MOST_TOKENS = 2
 """How many new tokens one request may try: enough for a sign-in, and then one for wider scopes."""
-_REFUSAL_SECONDS = 5
+_SHORT_BODY_SECONDS = 5
 _CONNECTED = "connection.connect_tcp.complete"
 _WRITTEN = "http11.receive_response_headers.started"
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -136,7 +135,7 @@ class HttpClient:
                 return response
 
     async def _open_account(self) -> "Account":
-        """The user's tokens. This imports the SDK, so it waits until there is something for that to do."""
+        """Open the user's tokens. This imports the SDK, so it is not done before they are needed."""
         await preload("mcp_guard.transports.http.client.oauth")
         from mcp_guard.transports.http.client.oauth import Account
 
@@ -164,20 +163,15 @@ def token_folder(url: httpx2.URL) -> Path:
     return platformdirs.user_data_path("mcp-guard", appauthor=False) / "oauth" / f"{host}-{digest}"
 
 
-async def read_body(response: httpx2.Response, limit: int) -> bytes | None:
-    """The body, or None as soon as it passes the limit."""
-    body = io.BytesIO()
-    async for chunk in response.aiter_bytes():
-        if body.tell() + len(chunk) > limit:
-            return None
-        body.write(chunk)
-    return body.getvalue()
-
-
-async def read_refusal(response: httpx2.Response, limit: int) -> bytes:
-    """The body that goes with an error status. The status says enough if the body does not come."""
-    with anyio.move_on_after(_REFUSAL_SECONDS), suppress(*BROKEN):
-        return await read_body(response, limit) or b""
+async def read_short_body(response: httpx2.Response, limit: int) -> bytes:
+    """Read a body that holds no answer. The status says enough if it is slow, broken or over the limit."""
+    body = bytearray()
+    with anyio.move_on_after(_SHORT_BODY_SECONDS), suppress(*BROKEN):
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > limit:
+                return b""
+        return bytes(body)
     return b""
 
 

@@ -24,7 +24,7 @@ from anyio.abc import TaskGroup
 from mcp.client import oauth
 
 from mcp_guard.config.targets import OAuthOptions
-from mcp_guard.transports.http.client.errors import TransferError, origin, refused
+from mcp_guard.transports.http.client.errors import TransferError, origin, wrong_response
 from mcp_guard.transports.http.client.http_client import new_client, token_folder
 
 log = logging.getLogger("mcp_guard")
@@ -105,7 +105,7 @@ class Account:
             await self._wait_for_sign_in(rejected, challenge)
             return await self._stored()
         except oauth.OAuthError as error:
-            reason = f"{refused(response).reason}, and signing in failed ({_describe(error)})"
+            reason = f"{wrong_response(response).reason}, and signing in failed ({_describe(error)})"
             raise TransferError(reason, may_have_run=False, status=response.status_code) from None
 
     async def _settings(self, _context: object = None) -> oauth.ServerSettings:

@@ -15,8 +15,8 @@ from anyio.abc import TaskGroup
 from mcp_guard.rpc.bounds import Backoff
 from mcp_guard.transports.budget import in_flight, parse_in_thread
 from mcp_guard.transports.http.client.errors import SessionExpired, TransferError, media_type, refusal
-from mcp_guard.transports.http.client.events import EVENT_STREAM, EventReader
-from mcp_guard.transports.http.client.http_client import HttpClient, read_body, read_refusal
+from mcp_guard.transports.http.client.http_client import HttpClient, read_short_body
+from mcp_guard.transports.http.client.sse import EVENT_STREAM, EventReader
 from mcp_guard.transports.http.client.transfers import OpenTransfers, Transfer
 from mcp_guard.transports.http.mcp_headers import (
     HEADER_MISMATCH,
@@ -59,7 +59,7 @@ class StreamableTransport:
         self.confirmed = False
         """Whether the server has shown that it speaks this transport."""
 
-    async def carry(self, transfer: Transfer) -> None:
+    async def send(self, transfer: Transfer) -> None:
         """Post a packet and deliver all that comes back. Raises TransferError or SessionExpired."""
         packet = transfer.packet
         if isinstance(packet, Message) and packet.is_request:
@@ -68,7 +68,7 @@ class StreamableTransport:
         if self._stateless_revision is None or not isinstance(packet, Message):
             await self._complete(transfer, {} if transfer.method == "initialize" else self._session)
         elif transfer.method != protocol.CANCELLED:  # closing the request's stream has said that
-            await self._carry_stateless(transfer, packet, self._stateless_revision)
+            await self._send_stateless(transfer, packet, self._stateless_revision)
 
     async def end_session(self) -> None:
         if "mcp-session-id" in self._session:
@@ -76,7 +76,7 @@ class StreamableTransport:
                 async with self._client.request("DELETE", self._session):
                     pass
 
-    async def _carry_stateless(self, transfer: Transfer, message: Message, revision: str) -> None:
+    async def _send_stateless(self, transfer: Transfer, message: Message, revision: str) -> None:
         headers = await routing_headers(message, revision, self._schemas)
         try:
             await self._complete(transfer, headers, resumable=False)
@@ -125,7 +125,7 @@ class StreamableTransport:
         async with self._transfers.post(transfer, _ACCEPT | headers) as response:
             kind = media_type(response)
             if not response.is_success or (kind == "text/html" and transfer.waiting):
-                detail = await read_refusal(response, self._limit)
+                detail = await read_short_body(response, self._limit)
                 failure = refusal(response, detail, transfer.waiting)
                 raise SessionExpired if _has_expired(response, detail, failure, transfer) else failure
             self.confirmed = True
@@ -137,7 +137,7 @@ class StreamableTransport:
                 self._tasks.start_soon(self._follow, EventReader(self._limit), None)
             if not transfer.waiting:
                 transfer.linger()
-                await read_body(response, self._limit)
+                await read_short_body(response, self._limit)
             elif kind == EVENT_STREAM:
                 await self._read(response, events, transfer)
             else:

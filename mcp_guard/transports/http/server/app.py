@@ -1,10 +1,10 @@
 """The ASGI application: it takes each request to its Endpoint, and runs each Endpoint in a task."""
 
 import logging
+import re
 import secrets
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import parse_qs
 
 import anyio
 from anyio.abc import TaskGroup
@@ -43,6 +43,7 @@ Serve = Callable[[Endpoint, str], Awaitable[object]]
 
 _Kind = TypeVar("_Kind", bound=HttpSession)
 _SSE_POST_PATH = "/messages"
+_SSE_SESSION_ID = re.compile(r"(?:^|&)session_id=([^&]+)")
 
 
 class HttpApp:
@@ -172,10 +173,10 @@ class HttpApp:
             await session.stream(_SSE_POST_PATH)
 
     async def _post_sse(self, exchange: HttpExchange) -> None:
-        session_ids = parse_qs(exchange.query.decode("latin-1")).get("session_id")
-        if not session_ids:
+        named = _SSE_SESSION_ID.search(exchange.query.decode("latin-1"))
+        if named is None:
             raise HttpRefusal(400, "post to the URL in the first event of /sse, which has a session_id")
-        await self._post_in_session(exchange, self._find(session_ids[0], SseSession))
+        await self._post_in_session(exchange, self._find(named[1], SseSession))
 
     def _session_of(self, exchange: HttpExchange) -> StreamableSession:
         if SESSION_HEADER not in exchange.headers or _names_stateless_revision(exchange):
@@ -236,7 +237,7 @@ class HttpApp:
 
 
 def _names_stateless_revision(exchange: HttpExchange) -> bool:
-    """Whether the header names that era. An unknown revision counts, so as to be told the known ones."""
+    """Whether the header names the stateless era, or an unknown revision. That era lists the known ones."""
     revision = exchange.headers.get("mcp-protocol-version")
     return revision is not None and revision not in HANDSHAKE_REVISIONS
 

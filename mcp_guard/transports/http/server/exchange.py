@@ -1,17 +1,20 @@
 """One HTTP request and its response, on bare ASGI."""
 
+import asyncio
 import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 import anyio
 
-from mcp_guard.transports.budget import in_flight, parse_in_thread
-from mcp_guard.wire.framing import FrameBuffer
+from mcp_guard.transports.budget import SendQueue, in_flight, parse_in_thread
+from mcp_guard.transports.endpoint import Wakeup
+from mcp_guard.wire.framing import FrameBuffer, one_line
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
     INVALID_REQUEST,
     Failure,
+    Packet,
     Received,
     RequestId,
     error_response,
@@ -24,9 +27,20 @@ Send = Callable[[Event], Awaitable[None]]
 Header = tuple[bytes, bytes]
 
 JSON_TYPE = (b"content-type", b"application/json")
+KEEP_ALIVE_SECONDS = 15.0
 
 _DISCARD_SECONDS = 2
 """How long a body past the limit is still read, because its id may stand at its end."""
+_QUICK_SECONDS = 0.05
+"""A response that is ready this soon is spared the task that watches for a disconnect."""
+_CHUNK_BYTES = 1 << 18
+_EVENT_START = b"event: message\ndata: "
+_KEEP_ALIVE = b": keep-alive\n\n"
+_STREAM_HEADERS = (
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache, no-transform"),
+    (b"x-accel-buffering", b"no"),
+)
 
 
 class HttpRefusal(Exception):
@@ -116,7 +130,7 @@ class HttpExchange:
         return self._send({"type": "http.response.body", "body": body, "more_body": more})
 
     async def reply(self, status: int, body: bytes = b"", *headers: Header) -> None:
-        await self.start(status, content_length(len(body)), *headers)
+        await self.start(status, _content_length(len(body)), *headers)
         await self.write(body, more=False)
 
     async def _read_piece(self) -> tuple[bytes, bool]:
@@ -126,7 +140,7 @@ class HttpExchange:
         return event["body"], event["more_body"]
 
 
-def content_length(size: int) -> Header:
+def _content_length(size: int) -> Header:
     return b"content-length", b"%d" % size
 
 
@@ -137,3 +151,144 @@ def _fold(lines: Iterable[Header]) -> dict[str, str]:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
+
+
+def as_event(packet: Packet) -> bytes:
+    return b"%b%b\n\n" % (_EVENT_START, one_line(packet))
+
+
+class Backlog:
+    """The bytes that wait in all the streams of one Endpoint."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.shrunk = Wakeup()
+        self.stalled: dict[ResponseStream, None] = {}
+        """The streams that wait for their sockets, the longest waiting first."""
+
+    def release(self, count: int) -> None:
+        self.size -= count
+        self.shrunk.fire()
+
+    def shed(self, limit: int) -> None:
+        """Give up on clients that do not read, until at most `limit` bytes wait."""
+        while self.size > limit and self.stalled:
+            next(iter(self.stalled)).abandon()
+
+
+class ResponseStream:
+    """A response whose messages are yet to come. Its bytes are counted until the socket takes them.
+
+    The first message decides the form: an answer goes as plain JSON, with a status of its own, and
+    anything else opens an event stream. So does a long silence, which needs keep-alives.
+    """
+
+    def __init__(self, exchange: HttpExchange, backlog: Backlog) -> None:
+        self._exchange = exchange
+        self._backlog = backlog
+        self._changed = Wakeup()
+        self._status = 200
+        self._streaming = False
+        self._abandoned = False
+        self._watching: anyio.CancelScope | None = None
+        self.open = True
+        """Whether it still takes messages."""
+        self.unsent = SendQueue()
+
+    @property
+    def takes_events(self) -> bool:
+        return self.open and (self._streaming or self._exchange.accepts_events)
+
+    def open_stream(self, opening: bytes = _KEEP_ALIVE) -> None:
+        self._streaming = True
+        self._add(opening)
+
+    def put(self, packet: Packet) -> None:
+        """Add an event, unless the client takes nothing but its answer."""
+        if self.takes_events:
+            self._add_event(packet)
+
+    def answer(self, packet: Packet, status: int = 200) -> None:
+        """Add the last message."""
+        self._status = status
+        if self._streaming:
+            self._add_event(packet)
+        else:
+            self._add(packet.raw, packet.claim)
+        self.open = False
+
+    def finish(self) -> None:
+        """End with no answer."""
+        if not self._streaming and self.open:
+            self._streaming, self._status = self.takes_events, 202
+        self.open = False
+        self._changed.fire()
+
+    def abandon(self) -> None:
+        """Drop what is queued, and end `deliver`."""
+        self.open, self._abandoned = False, True
+        self._backlog.release(self.unsent.size)
+        self.unsent.clear()
+        self._backlog.stalled.pop(self, None)
+        if self._watching is not None:
+            self._watching.cancel()
+
+    async def deliver(self) -> None:
+        """Write the response. Returns when it is whole, or when the client has left."""
+        try:
+            await self._wait(_QUICK_SECONDS)
+            if not self.open and self.unsent.size <= _CHUNK_BYTES:
+                await self._write()
+                return
+            async with anyio.create_task_group() as tasks:
+                self._watching = tasks.cancel_scope
+                tasks.start_soon(self._abandon_on_disconnect)
+                await self._write()
+                tasks.cancel_scope.cancel()
+        finally:
+            self._watching = None
+            self.abandon()
+
+    async def _abandon_on_disconnect(self) -> None:
+        await self._exchange.wait_for_disconnect()
+        self.abandon()
+
+    async def _write(self) -> None:
+        await self._wait_with_keep_alives()
+        if self._streaming:
+            await self._exchange.start(200, *_STREAM_HEADERS)
+        else:
+            await self._exchange.start(self._status, JSON_TYPE, _content_length(self.unsent.size))
+        more = True
+        while more and not self._abandoned:
+            await self._wait_with_keep_alives()
+            chunk = self.unsent.take(_CHUNK_BYTES)
+            self._backlog.release(len(chunk))
+            more = self.open or self.unsent.size > 0
+            self._backlog.stalled[self] = None  # others see this only if the write has to wait
+            await self._exchange.write(chunk, more=more)
+            self._backlog.stalled.pop(self, None)
+
+    async def _wait_with_keep_alives(self) -> None:
+        while self.open and not self.unsent.size:
+            await self._wait(KEEP_ALIVE_SECONDS)
+            if not self.unsent.size and self.takes_events:
+                self.open_stream()
+
+    async def _wait(self, seconds: float) -> None:
+        if self.open and not self.unsent.size:
+            timer = asyncio.get_running_loop().call_later(seconds, self._changed.fire)
+            try:
+                await self._changed.wait()
+            finally:
+                timer.cancel()
+
+    def _add_event(self, packet: Packet) -> None:
+        self._streaming = True
+        self._add(one_line(packet), packet.claim, _EVENT_START, b"\n\n")
+
+    def _add(self, data: bytes, claim: object = None, before: bytes = b"", after: bytes = b"") -> None:
+        if self.open:
+            self.unsent.add(data, claim, before, after)
+            self._backlog.size += len(before) + len(data) + len(after)
+            self._changed.fire()

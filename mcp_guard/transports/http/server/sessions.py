@@ -16,8 +16,13 @@ import anyio
 
 from mcp_guard.rpc import errors
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Inbox
-from mcp_guard.transports.http.server.exchange import HttpExchange, HttpRefusal
-from mcp_guard.transports.http.server.response_stream import Backlog, ResponseStream, event
+from mcp_guard.transports.http.server.exchange import (
+    Backlog,
+    HttpExchange,
+    HttpRefusal,
+    ResponseStream,
+    as_event,
+)
 from mcp_guard.wire import protocol
 from mcp_guard.wire.message import (
     Batch,
@@ -127,8 +132,10 @@ class StreamableSession(HttpSession):
         self._unanswered: dict[ResponseStream, int] = {}
         self._by_progress_token: dict[RequestId, ResponseStream] = {}
         self._held: deque[bytes] = deque()
+        """The events that came while no response could take them."""
         self._held_bytes = 0
         self._opening: HttpExchange | None = None
+        """The POST of `initialize`, until that has succeeded."""
 
     async def initialize(self, exchange: HttpExchange, request: Message) -> None:
         """Run the handshake. The session lasts only if it succeeds while the client is still there."""
@@ -225,7 +232,7 @@ class StreamableSession(HttpSession):
             if stream.takes_events:
                 stream.put(message)
                 return
-        self._held.append(event(message))
+        self._held.append(as_event(message))
         self._held_bytes += len(self._held[-1])
         while self._held_bytes > HIGH_WATER_BYTES and len(self._held) > 1:
             self._held_bytes -= len(self._held.popleft())

@@ -15,8 +15,13 @@ from mcp.shared import inbound
 from mcp_guard.rpc import errors
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES, Closed, Inbox
 from mcp_guard.transports.http.mcp_headers import HEADER_MISMATCH, ToolSchemas
-from mcp_guard.transports.http.server.exchange import HttpExchange, HttpRefusal, unavailable
-from mcp_guard.transports.http.server.response_stream import Backlog, ResponseStream
+from mcp_guard.transports.http.server.exchange import (
+    Backlog,
+    HttpExchange,
+    HttpRefusal,
+    ResponseStream,
+    unavailable,
+)
 from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
@@ -87,11 +92,11 @@ class SharedEndpoint:
         self._backlog.shed(self._backlog_limit)
 
     async def drain(self) -> None:
-        """Never waits: `send` keeps memory bounded by giving up on clients that do not read."""
+        """Return at once: `send` keeps memory bounded by giving up on clients that do not read."""
 
     @property
     def busy(self) -> bool:
-        return len(self._calls) > self._subscriptions or self._backlog.size > 0 or self._schemas.listing
+        return len(self._calls) > self._subscriptions or self._backlog.size > 0 or self._schemas.is_listing
 
     async def post(self, exchange: HttpExchange, message: Message) -> None:
         """Take a message that `checked` has passed, and write its response."""

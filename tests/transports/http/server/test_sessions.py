@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 from mcp_guard.transports.endpoint import HIGH_WATER_BYTES
-from mcp_guard.transports.http.server import response_stream
+from mcp_guard.transports.http.server import exchange
 from tests.support.http_client import (
     INITIALIZE,
     all_messages,
@@ -122,7 +122,7 @@ async def test_a_client_that_accepts_only_json_gets_only_its_answer(front):
 
 async def test_a_silent_call_gets_its_headers_and_keep_alives(front, monkeypatch):
     session, upstream = await front.session()
-    monkeypatch.setattr(response_stream, "KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr(exchange, "KEEP_ALIVE_SECONDS", 0.01)
     stream = lines(await front.post(json=request(1), headers=session))
     assert [await anext(stream) for _ in range(4)] == [": keep-alive", ""] * 2
     upstream.answer(await upstream.next())
