@@ -78,7 +78,7 @@ def _refusable(schema: Schema, arguments: bytes, limits: ToolSettings) -> list[F
     """The faults, worst first, if any of them is bad enough to refuse the call for."""
     faults = schema.faults(arguments)
     threshold = Grade.TOLERATED if limits.validate == "strict" else Grade.SERIOUS
-    if all(fault.grade < threshold for fault in faults):
+    if not faults or all(fault.grade < threshold for fault in faults):
         return []
     return sorted((fault for fault in faults if fault.grade > Grade.DOUBTFUL), key=lambda fault: -fault.grade)
 

@@ -66,7 +66,9 @@ class Schema:
             self.problem = "it is not a valid schema"
 
     def faults(self, instance: bytes) -> list[Fault]:
-        values = _most_values(instance)
+        values = 1 + instance.count(b",")
+        if values > MOST_VALUES:  # only then is it worth leaving out the commas in strings
+            values = 1 + sum(outside.count(b",") for outside in outside_strings(instance))
         if self.problem is not None or values > MOST_VALUES:
             return []
         try:
@@ -100,14 +102,6 @@ class Schema:
             node["required"] for node in subschemas(self._document) if isinstance(node.get("required"), list)
         )
         return frozenset(name for names in lists for name in names if isinstance(name, str))
-
-
-def _most_values(instance: bytes) -> int:
-    """A bound on the number of values, by its commas. Those in strings are left out only if that matters."""
-    commas = instance.count(b",")
-    if commas >= MOST_VALUES:
-        commas = sum(outside.count(b",") for outside in outside_strings(instance))
-    return 1 + commas
 
 
 class OutputSchema:

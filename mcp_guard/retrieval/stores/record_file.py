@@ -17,7 +17,7 @@ import time
 import zlib
 from io import FileIO
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from mcp_guard.retrieval.stores import within
 from mcp_guard.retrieval.stores.room import RecordInfo
@@ -98,7 +98,7 @@ def read(file: FileIO, key: str, start: int, end: int) -> bytes:
     return b"".join(within(map(memoryview, chunks), start % CHUNK_BYTES, end - first * CHUNK_BYTES))
 
 
-def write_all(file: FileIO, data: bytes | memoryview) -> None:
+def write_all(file: IO[bytes], data: bytes | memoryview) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[file.write(rest) :]

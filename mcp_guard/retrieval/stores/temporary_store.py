@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from io import FileIO
+from typing import IO
 
 from mcp_guard.retrieval.stores import Store, within
 from mcp_guard.retrieval.stores.record_file import write_all
@@ -31,7 +31,7 @@ class TemporaryStore(Store):
         self._gaps = [range(sys.maxsize)]
         """In order. The last starts at the end of the file."""
         self._used = 0
-        self._file: FileIO | None = None
+        self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
         self._timer = SweepTimer(self.sweep)
 
