@@ -57,9 +57,9 @@ def run(wanted: Wanted) -> list[Table]:
 
 
 def _steps() -> Iterator[Step]:
-    yield Step("storing 20 KB", partial(_storing, 20_000, until_read=False))
-    yield Step("storing 3 MB, until the clip goes on", partial(_storing, 3_000_000, until_read=False), 1)
-    yield Step("storing 3 MB, until it is on disk", partial(_storing, 3_000_000, until_read=True))
+    yield Step("storing 20 KB", partial(_storing, 20_000, until_written=False))
+    yield Step("storing 3 MB, until the clip goes on", partial(_storing, 3_000_000, until_written=False), 1)
+    yield Step("storing 3 MB, until it is on disk", partial(_storing, 3_000_000, until_written=True))
     for kind, make in (("JSON", shapes.json_list), ("source", shapes.source)):
         for size in (8, 128):
             yield Step(f"remembering a preview of {size} KiB of {kind}", partial(_remembering, make, size), 1)
@@ -83,14 +83,15 @@ def _timed(step: Callable[[], object], expected: object) -> float:
     return milliseconds
 
 
-def _storing(size: int, store: Store, *, until_read: bool) -> Sample:
+def _storing(size: int, store: Store, *, until_written: bool) -> Sample:
     original = Original(shapes.log(size).encode(), (), None, True, _DEFAULTS.max_tool_result_bytes)
 
     def sample() -> float:
         key = new_id()
         put = _timed(partial(store.put, key, original), True)
-        read = _timed(partial(store.fetch, key, 0, 1), True)
-        return put + read * until_read
+        written = _timed(store.close, False)  # it waits for the writers, and the store stays usable
+        expect(bool(store.fetch(key, 0, 1)), "a stored original")
+        return put + written * until_written
 
     return sample
 
