@@ -6,7 +6,6 @@ and a tenth of that where the line carries on a report. The stretch with the mos
 """
 
 import re
-from bisect import bisect
 from collections import Counter
 from functools import cached_property
 from heapq import heapify, heappop, heappush
@@ -18,14 +17,16 @@ from mcp_guard.clipping.kinds.log_survey import Survey
 from mcp_guard.clipping.kinds.log_words import Signal, signals, visible, without_margin
 
 _SURE = 1000
-"""The worth of a plain failure, of the end, and about that of a log's only odd line."""
-_POSSIBLE = 500
+"""The worth of a plain failure, and of the end."""
+_ODD = 800
+"""About that of a log's only odd line."""
+_POSSIBLE = 600
 _START = 600
-_BY_SIGNAL = {Signal.VERDICT: 300, Signal.RED: 200, Signal.PLACE: 100, Signal.MILD: -400}
+_BY_SIGNAL = {Signal.VERDICT: 300, Signal.RED: 200, Signal.PLACE: 100, Signal.MILD: -500}
 _DOUBLING = 50
-"""What it changes when a count doubles: of lines alike, of failures close by, or of reports that follow."""
-_NEAR_BYTES = 1500
-"""Failures that are this close are one report."""
+"""What a worth loses when the count of lines alike doubles."""
+_DOUBLING_COST = 0.4
+"""And the share by which the cost of such a line rises, as it says less."""
 _FREE_REPEATS = 20
 """Past so many lines of one pattern, each further one costs more."""
 
@@ -34,6 +35,8 @@ _NO_LETTERS = re.compile(rb"(?:\xe2..|[^A-Za-z\x80-\xff])+")
 """UTF-8 that opens with E2 is a symbol, such as a piece of a progress bar."""
 _REDRAWS = re.compile(rb"\x1b\[\d*A")
 """A line that moves the cursor up is a progress bar, whatever it counts."""
+_OF_A_REPORT = re.compile(rb"[ \t]|$|[-+](?! \S)|\d+[-+] |\+ |@@ |[>E|] ")
+"""An indented or empty line, a line of a diff, or quoted source."""
 _HUGE_LINE_BYTES = 1 << 14
 _MOST_LINES = 800
 _MOST_ODD_LINES = 200
@@ -50,28 +53,16 @@ class LogLine(NamedTuple):
     alike: int
     """How many lines differ from it only in their digits, where that is known."""
     fails: bool
-    is_verdict: bool
     passed: bool
     worth: float
     """0 unless it may report a failure."""
     carries_on: bool
-    """Whether it looks like part of a report: a failure, a stack frame, or an indented or empty line."""
+    """Whether it looks like part of a report: a failure, a stack frame, or `_OF_A_REPORT`."""
     cost: float
 
 
 _Step = tuple[float, int, int, float]
 """Minus the worth that is left, minus the line's start, the direction, and a factor on each cost."""
-
-
-class _Reports:
-    """Counts failures from the end of a log backwards, with those close together as one."""
-
-    def __init__(self) -> None:
-        self.count = self._start = 0
-
-    def add(self, start: int) -> None:
-        self.count += not self.count or self._start - start > _NEAR_BYTES
-        self._start = start
 
 
 class LineChooser:
@@ -84,26 +75,15 @@ class LineChooser:
 
     @cached_property
     def failures(self) -> dict[int, float]:
-        """The worth of each line that may report a failure, by its start.
-
-        It rises with the failures close by, and falls with the reports and the repeats that follow.
-        """
+        """The worth of each line that may report a failure, by its start. It falls with each later repeat."""
         found = {*self._survey.failures, *self._survey.odd[:_MOST_ODD_LINES]}
         starts = sorted(start for start in found if self.line(start).worth)
         worths, repeats = {}, Counter[bytes]()
-        reports, verdicts = _Reports(), _Reports()
         for start in reversed(starts):
             line = self.line(start)
             repeats[line.pattern] += 1
-            if repeats[line.pattern] > _FREE_REPEATS and start != starts[0]:
-                continue
-            near = min(8, bisect(starts, start + _NEAR_BYTES) - bisect(starts, start - _NEAR_BYTES))
-            later = (verdicts if line.is_verdict else reports).count
-            worths[start] = line.worth + _DOUBLING * log2(near / (1 + later) / repeats[line.pattern])
-            if line.fails:
-                reports.add(start)
-            if line.is_verdict:
-                verdicts.add(start)
+            if repeats[line.pattern] <= _FREE_REPEATS or start == starts[0]:
+                worths[start] = line.worth - _DOUBLING * log2(repeats[line.pattern])
         return worths
 
     def choose(self, budget: int) -> Selection:
@@ -145,12 +125,12 @@ class LineChooser:
         rivals = 1 + sum(line.alike == 1 for line in odd.values())
         for start, line in odd.items():
             if line.cost < _SURE and not line.passed:
-                steps.append((_DOUBLING * log2(rivals * line.alike) - _SURE, -start, _BOTH, 16))
+                steps.append((_DOUBLING * log2(rivals * line.alike) - _ODD, -start, _BOTH, 16))
         return [*steps, (-_SURE, -last, _UP, 0.5), (-_START, 0, _DOWN, 4)]
 
     def _take(self, selection: Selection, start: int, budget: int) -> bool:
         line = self.line(start)
-        most = max(40, min(4096, budget // (2 if line.worth else 6)))
+        most = max(40, min(4096, budget // (2 if line.worth else 3 if line.carries_on else 6)))
         return selection.take_as(start, line.end, self._shortened(start, line, most))
 
     def _shortened(self, start: int, line: LogLine, most: int) -> Shortened:
@@ -177,27 +157,20 @@ class LineChooser:
         passed = Signal.SUCCESS in found or _REDRAWS.search(raw, 0, 40) is not None
         worth = _worth(found, count) if words and not passed else 0
         is_frame = Signal.PLACE in found and Signal.MILD not in found
-        carries_on = not passed and (worth > 0 or words[:1] in b" \t" or is_frame)
+        carries_on = not passed and (worth > 0 or is_frame or _OF_A_REPORT.match(words) is not None)
         if not carries_on and survey.has_usual_wording(raw):
             pattern = b"\n"  # one for them all, which no line has
         cost = (min(len(words), 120) + 10) / (10 if carries_on else 1)
+        if len(pattern) > 3:
+            cost *= 1 + _DOUBLING_COST * log2(count)
         if _WRAPPED_BASE64.fullmatch(words):
             cost = 4 * _SURE
+        elif words.startswith(b"$ "):
+            cost *= 10  # another command starts here
         elif not carries_on and (passed or Signal.MILD in found):
             cost *= 3  # it is about something else
         fails = worth > 0 and Signal.FAILURE in found
-        return LogLine(
-            end,
-            shown,
-            pattern,
-            count,
-            fails,
-            fails and Signal.VERDICT in found,
-            passed,
-            worth,
-            carries_on,
-            cost,
-        )
+        return LogLine(end, shown, pattern, count, fails, passed, worth, carries_on, cost)
 
 
 def _worth(found: list[int], count: int) -> float:

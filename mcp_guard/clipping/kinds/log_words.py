@@ -17,7 +17,7 @@ class Signal:
     PLACE = 3
     """Names a line of a file, as diagnostics and stack frames do."""
     MILD = 4
-    """Has a level below that of an error."""
+    """Has a level below that of an error, is tried again, or is a server's note of a request."""
     SUCCESS = 5
     OUTCOME = 6
     """Might be a failure if its numbers were different."""
@@ -35,8 +35,10 @@ _PROGRESS = re.compile(rb"\x1b\[[0-2]?K|\d ?%|\d/\d|\d ?[kKMG]i?B")
 _ERASED = re.compile(rb"\r(?:\x1b\[[0-2]?K)+\r*$")
 
 # A word counts only where it stands alone: not in a flag, a path or a name.
-_BEFORE = rf'(?:^|[\s\[(:|*=!"]|{_CODE})'
+_BEFORE = rf'(?:^|[\s\[(:|*=!"]|\.\.|{_CODE})'
 _AFTER = r'(?:$|[\s\]):|,;!"\x1b]|\.+(?:$|[\s\x1b]))'
+_START = rf"(?:^|\d[Z\]] |{_CODE})"
+"""Of a line, or of what follows its time."""
 _CROSSES = "✖|✗|✘|✕|❌"
 
 
@@ -51,21 +53,30 @@ _RULES = {
         ),
         _words(r"(?i:[1-9]\d* (?:\w+ )?(?:failed|failing|failures?|errors?))"),
         _words("(?i:panicked|segmentation fault|core dumped|undefined reference|out of memory|assertion)"),
-        rf"{_BEFORE}(?i:error|fatal|panic|exception|failed|failure)(?: ?\[?[A-Z]+\d+\]?)?(?:{_CODE})*[:!\]]",
+        rf"{_BEFORE}(?i:error|fatal|panic|exception|failed|failure)"
+        rf"(?:\)|/Error| ?\[?[A-Z]+\d+\]?)?(?:{_CODE})*[:!\]]",
         r"\w(?:Error|Exception)(?:: |\) |:?\x1b)|(?:^|[:\]] |\s\w+\.)[\w.]*\w(?:Error|Exception):?\r?$",
         r"\d:\d+\S* +\S*error\b|\*\*\* .*Error|level=(?:error|fatal)",
         r'(?:HTTP/[\d.]+"? |(?i:status)[=:] ?)5\d\d\b',
         r"(?i:\b(?:exit(?:ed)?|returned)(?: with| non-zero| exit| code| status)+[:= ]+-?[1-9]|\bexit [1-9])",
+        rf"{_START}(?:! [A-Z]\w+ |!!(?:$|[ \x1b])|Failing |Error(?: found| in|$))",
         _CROSSES,
     ],
     Signal.TROUBLE: [
         _words("(?i:errors?|fail(?:s|ed|ing|ures?)?|exception|fatal|abort(?:ed|ing)|killed|timed out)"),
         _words("(?i:cannot|can't|could not|couldn't|unable to|not found|no such|denied|refused)"),
         _words("(?i:(?:un)?expected|invalid|missing|undefined)"),
+        r"@@ -\d",  # output that differs from what was wanted
+        # A diagnostic with no level: what follows its place does not open as a warning or a note does.
+        rf"\.\w+(?:{_CODE})*(?::\d+:\d+| ?\(\d+,\d+\)):(?:{_CODE})* (?:{_CODE})*[^\s\x1bWwNn]",
+        rf"(?:{_START}|  )\d{{1,3}}\) [A-Za-z]",  # a numbered report
     ],
     Signal.RED: [r"\x1b\[(?:\d+;)*(?:31|91|41)(?:;\d+)*m"],
     Signal.PLACE: [r'\w\.[A-Za-z]\w{0,5}(?::\d| ?\(\d+[,)]|"?,? (?:on )?line \d)'],
-    Signal.MILD: [_words(r"(?i:warn(?:ings?)?|deprecat\w+)|TRACE|DEBUG|INFO|NOTICE")],
+    Signal.MILD: [
+        _words(r"(?i:warn(?:ings?)?|deprecat\w+|retry(?:ing)?|ignor(?:ed|ing))|TRACE|DEBUG|INFO|NOTICE"),
+        r"HTTP/[\d.]+",
+    ],
     Signal.SUCCESS: ["✓|✔|√", _words("PASS(?:ED)?|XFAIL"), r"\.\.\. ?ok\b|(?:^|[^t]\s)ok \d"],
     Signal.OUTCOME: ["(?i:fail|error|exit|returned|status)|HTTP/"],
     Signal.LOGGED: [
@@ -86,7 +97,8 @@ _NONE_FAILED = re.compile(_RULES[Signal.NONE_FAILED][0].encode())
 _MARGIN = re.compile(
     rb"(?:[^\n]{0,80}?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d)?\]?:? ?"
     rb"|\[ *\d+\.\d+s?\] |\d{10}[.\d]* )?"
-    rb"(?:[\w.-]+ +\| |(?:[\w.-]+ )?[\w./-]+\[\d+\]: |#\d+ [\d.]+ |\[[^\]\n]{1,40}\]:? )?"
+    rb"(?:[\w.-]+ +\| |(?:[\w.-]+ )?[\w./-]+\[\d+\]: |#\d+ [\d.]+ "
+    rb"|@?[\w/-]+:[a-z][\w:-]*: |\[[^\]\n]{1,40}\]:? )?"
 )
 
 _OPTIONS = re2.Options()

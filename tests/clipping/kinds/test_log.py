@@ -23,6 +23,7 @@ MARGINS = [
     "build\tRun tests\t2026-03-05T10:15:07.1234567Z ",
     "tests_1  | ",
     "#14 31.07 ",
+    "@shop/web:test: ",
 ]
 
 
@@ -85,6 +86,26 @@ def test_a_failed_test_is_found_among_thousands_of_logged_errors():
     lines = [f"12:00:01 ERROR {name(rng)} {name(rng)}" for _ in range(9000)]
     lines.insert(4321, "12:00:01 ERROR test_sums FAILED")
     assert b"test_sums FAILED" in preview_of(lines).text
+
+
+@pytest.mark.parametrize("margin", MARGINS[:3])
+@pytest.mark.parametrize(
+    "report",
+    [
+        ["pem/pem.go:315:9: buf declared but not used"],
+        ["format.........Failed", "- files were modified"],
+        ["  1) order labels a line", "     Failure/Error: expect(label).to eq('Tea')"],
+        ["In deploy.sh line 3:", "  ^-- SC1046 (error): Couldn't parse this"],
+        ["! Undefined control sequence.", "l.226 The rate is"],
+        ["@@ -621,7 +621,8 @@", "-def pair( a,b ):", "+def pair(a, b):"],
+    ],
+)
+def test_a_report_without_the_usual_words_comes_before_a_servers_logged_requests(report, margin):
+    rng = random.Random(0)
+    steps = [f"{name(rng)} {name(rng)} 12:00:01" for _ in range(900)]
+    requests = [f'"GET /{name(rng)} HTTP/1.1" {rng.choice([200, 501])}' for _ in range(300)]
+    lines = [margin + line for line in (*steps[:450], *report, *steps[450:], *requests)]
+    assert joined(margin + line for line in report) in preview_of(lines, 4096).text
 
 
 def test_repeats_are_counted_and_do_not_fill_the_budget():
