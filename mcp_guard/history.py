@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import orjson
 
-from mcp_guard.clipping.kinds.plain import PlainText
+from mcp_guard.clipping.kinds.preview import PlainText
 from mcp_guard.config.settings import MIN_RESULT_BYTES
 from mcp_guard.library import Clipper, checked_cap, is_within, shrink_arguments, shrink_json
 

@@ -9,8 +9,7 @@ from dataclasses import replace
 from mcp_guard.clipping.blocks import text_of
 from mcp_guard.clipping.call import Call
 from mcp_guard.clipping.content import located
-from mcp_guard.clipping.kinds import cutter_for
-from mcp_guard.clipping.kinds.json_tree import read_structure
+from mcp_guard.clipping.kinds import cutter_for, cutter_for_json
 from mcp_guard.clipping.kinds.preview import LEAST_PREVIEW_BYTES
 from mcp_guard.clipping.notice import BEFORE_PREVIEW, Notice, Retrieval, arguments_shrunk, size_in_words
 from mcp_guard.clipping.results import Sent, shorten_to_fit
@@ -56,7 +55,7 @@ class ErrorOutput:
             notice = replace(notice, size=f"{self.size} bytes")
         most_room = budget - notice.likely_bytes(budget)
         text_cutter = cutter_for(self._text, call.limits.keep)
-        data_cutter = read_structure(self._details or b"{}", call.limits.keep, {"data"})
+        data_cutter = cutter_for_json(self._details or b"{}", call.limits.keep, {"data"})
         whole_data_bytes = min(call.cap, call.client.safe_bytes) // 4
 
         def draft(room: int) -> Sent:

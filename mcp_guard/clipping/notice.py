@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mcp_guard.clipping.kinds.preview import Preview
 from mcp_guard.clipping.shrink import Cut, describe_cuts
 from mcp_guard.wire import codec
-from mcp_guard.wire.text import abridge_bytes, mark
+from mcp_guard.wire.text import abridge_bytes, fitting, mark
 
 BEFORE_PREVIEW = b"\n\nPreview:\n"
 """Sets our words apart from the server's, where both stand in one text."""
@@ -42,11 +42,9 @@ class Notice:
 
     def text(self, preview: Preview, budget: int) -> bytes:
         """Without the map it takes at most half of `budget`, which it shares with the preview."""
-        notice, limit = mark(preview.cut_bytes), min(_MOST_BYTES, budget // 2)
-        for forms in self._sentences(preview):
-            longer = (b"%b %b" % (notice, form.encode()) for form in forms)
-            notice = next((candidate for candidate in longer if len(candidate) <= limit), notice)
-        return b"%b\n%b" % (notice, preview.map.encode()) if preview.map else notice
+        room = min(_MOST_BYTES, budget // 2)
+        notice = fitting(self._sentences(preview), room, mark(preview.cut_bytes).decode())
+        return (f"{notice}\n{preview.map}" if preview.map else notice).encode()
 
     def likely_bytes(self, budget: int) -> int:
         """About what it takes without the map, so that the first cut usually fits."""

@@ -5,7 +5,6 @@ which end in the mark. Small fields survive wherever they stand, lists keep thei
 objects lose keys last. Below MAX_DEPTH, a list or an object that does not fit is emptied.
 """
 
-import re
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from itertools import accumulate
@@ -14,10 +13,9 @@ from typing import Literal, NamedTuple, TypeVar
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
 from mcp_guard.wire.container import LAST_SMALL_FIELDS, MAX_DEPTH, SMALL_FIELD_BYTES, Container
-from mcp_guard.wire.mend import flatten, mend_valid_json
+from mcp_guard.wire.mend import SURROGATE_ESCAPE, flatten, mend_valid_json
 from mcp_guard.wire.text import Path, abridge, jq_path, mark, utf8_floor
 
-_SURROGATE_ESCAPE = re.compile(rb"\\u[dD]")
 _LEAST_LOOSE_BYTES = 1 << 16
 _LEAST_MEMBER_BYTES = len('"":0,')
 
@@ -82,7 +80,7 @@ class Shrinker:
             shrunk = self._root(self._tidy(self._value), budget)
         except codec.UNREADABLE as error:
             too_deep = isinstance(error, RecursionError)
-            if self._is_mended or not (too_deep or _SURROGATE_ESCAPE.search(memoryview(self._value))):
+            if self._is_mended or not (too_deep or SURROGATE_ESCAPE.search(memoryview(self._value))):
                 raise
             self._value = mend_valid_json(flatten(bytes(self._value)) if too_deep else bytes(self._value))
             self.too_deep, self._is_mended, self._containers = too_deep, True, {}

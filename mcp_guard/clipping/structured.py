@@ -11,7 +11,7 @@ from functools import cached_property
 
 from mcp_guard.clipping.blocks import text_of
 from mcp_guard.clipping.content import CutContent, located
-from mcp_guard.clipping.kinds.json_tree import read_structure
+from mcp_guard.clipping.kinds import cutter_for_json
 from mcp_guard.clipping.kinds.preview import Cutter, Preview
 from mcp_guard.clipping.views import ResultView
 from mcp_guard.tools.schemas import OutputSchema
@@ -53,7 +53,7 @@ class StructureCutter:
 
     @cached_property
     def _cutter(self) -> Cutter:
-        return read_structure(self._structure, self._keep, self._required)
+        return cutter_for_json(self._structure, self._keep, self._required)
 
     def _mirror(self, budget: int, content: CutContent) -> Preview | None:
         if content.only_cut is None:
@@ -67,7 +67,7 @@ class StructureCutter:
         if frame is self._structure:
             return None
         if len(frame) > budget // 2:
-            rest = located(read_structure(frame, "head", self._required).cut(budget // 2), "structured")
+            rest = located(cutter_for_json(frame, "head", self._required).cut(budget // 2), "structured")
             first, second = (rest, preview) if rest.cut_bytes > preview.cut_bytes else (preview, rest)
             frame = rest.text
             preview = Preview(

@@ -8,7 +8,7 @@ from mcp_guard.clients.limits import NO_LIMITS, ClientLimits
 from mcp_guard.retrieval import GONE, RetrievalError
 from mcp_guard.retrieval.query import DEFAULT_LIMIT, Query, parse_query
 from mcp_guard.retrieval.readers.choice import choose_part, follow_path, parts_for_jq
-from mcp_guard.retrieval.readers.ranges import Page, find_range, read_page
+from mcp_guard.retrieval.readers.part import Page, find_range, read_page
 from mcp_guard.retrieval.stores import Record, Store, is_id
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import utf8_floor

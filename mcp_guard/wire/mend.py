@@ -16,7 +16,7 @@ from mcp_guard.wire import codec
 KEPT_DEPTH = 100
 """In a document too deep to parse, what lies below this becomes a string that holds its text."""
 
-_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _LONE_SURROGATE = re.compile(
     rb"\\u[dD](?:[89abAB]HH(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F]HH)".replace(
         b"H", b"[0-9a-fA-F]"
@@ -52,7 +52,7 @@ def mend(document: bytes) -> bytes:
 
 def mend_valid_json(document: bytes) -> bytes:
     """Only the mends for what is valid JSON, and still too much for a parser: lone surrogates and depth."""
-    if _SURROGATE.search(document):
+    if SURROGATE_ESCAPE.search(document):
         document = codec.join(map(_without_lone_surrogates, codec.pieces(document)))
     try:
         codec.checked(b"[%b]" % document)
@@ -96,7 +96,7 @@ def _masked(piece: bytes) -> bytes:
 
 
 def _without_lone_surrogates(piece: bytes) -> bytes:
-    if not _SURROGATE.search(piece):
+    if not SURROGATE_ESCAPE.search(piece):
         return piece
     return _LONE_SURROGATE.sub(rb"\\ufffd", _masked(piece)).translate(_UNMASK)
 

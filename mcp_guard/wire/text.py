@@ -1,8 +1,15 @@
 """Cutting text: where a cut may fall, the mark that it leaves, and how its place in JSON is written."""
 
+import codecs
 import re
+from collections.abc import Iterable
 
 from mcp_guard.wire import codec
+
+
+def text_start(text: bytes) -> int:
+    """Where the first line starts: after the BOM, if there is one."""
+    return len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
 
 
 def utf8_floor(text: bytes, offset: int) -> int:
@@ -53,6 +60,14 @@ def read_jq_path(text: str) -> Path | None:
         return tuple(step[1] or codec.loads(step[2] or step[3]) for step in steps)
     except codec.UNREADABLE:
         return None
+
+
+def fitting(sentences: Iterable[Iterable[str]], room: int, text: str = "") -> str:
+    """`text` with each sentence in the first of its forms that still fits in `room` bytes."""
+    for forms in sentences:
+        longer = (f"{text} {form}".strip() for form in forms)
+        text = next((candidate for candidate in longer if len(candidate.encode()) <= room), text)
+    return text
 
 
 def abridge(text: str, most: int) -> str:

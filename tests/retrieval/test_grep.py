@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_guard.retrieval.readers import search
+from mcp_guard.retrieval.readers import grep
 from mcp_guard.retrieval.readers.part import PIECE_BYTES, Part
 from tests.retrieval.shelf import pages
 
@@ -41,7 +41,7 @@ def test_a_match_has_its_line_number_and_offset(shelf):
     pattern=st.sampled_from(PATTERNS),
 )
 def test_matches_are_those_of_a_search_line_by_line(text, pattern):
-    assert list(search.find_matches(Part.of(text.encode()), pattern, 0)) == spans_by_re(text, pattern)
+    assert list(grep.find_matches(Part.of(text.encode()), pattern, 0)) == spans_by_re(text, pattern)
 
 
 @given(
@@ -99,12 +99,12 @@ def test_a_match_is_found_once_where_pieces_meet(filler):
     for edge in (PIECE_BYTES, PIECE_BYTES - PIECE_BYTES // 8):
         for at in range(edge - 9, edge + 3):
             text = padding[:at] + "needle" + padding
-            assert list(search.find_matches(Part.of(text.encode()), "needle", 0)) == [(at, at + 6)]
+            assert list(grep.find_matches(Part.of(text.encode()), "needle", 0)) == [(at, at + 6)]
 
 
 def test_the_edge_of_a_piece_is_not_the_edge_of_a_line():
     size = 3 * PIECE_BYTES
-    assert list(search.find_matches(Part.of(b"x" * size), r"^x|x$|\bx", 0)) == [(0, 1), (size - 1, size)]
+    assert list(grep.find_matches(Part.of(b"x" * size), r"^x|x$|\bx", 0)) == [(0, 1), (size - 1, size)]
 
 
 def test_a_long_line_of_context_is_cut_and_the_line_after_it_follows(shelf):
@@ -139,7 +139,7 @@ def test_a_pattern_that_hangs_a_backtracking_engine_is_answered(shelf):
 
 
 def test_a_search_that_runs_out_of_time_can_be_continued(shelf, monkeypatch):
-    monkeypatch.setattr(search, "SEARCH_SECONDS", -1)
+    monkeypatch.setattr(grep, "SEARCH_SECONDS", -1)
     replies = list(pages(shelf.keep("filler\n" * 100_000 + "needle\n"), grep="needle"))
     assert "out of time" in replies[0].status
     assert "".join(reply.data for reply in replies) == "100001:700000:needle"

@@ -4,21 +4,29 @@ To add a kind, write a module with `read(text: bytes) -> Cutter | None`, and nam
 `preview.py` has that interface, and `lines.py` the way to spend a budget on lines.
 """
 
+from collections.abc import Collection
 from importlib import import_module
 
-from mcp_guard.clipping.kinds import json_tree
-from mcp_guard.clipping.kinds.plain import PlainText
-from mcp_guard.clipping.kinds.preview import Cutter, Preview
+from mcp_guard.clipping.kinds.preview import Cutter, PlainText, Preview
 
 KINDS = ("json_tree", "files", "records", "diff", "html", "source", "tree", "markdown", "log", "prose")
-"""The first that recognises a text gets it. Each is imported when a text first comes that far."""
+"""The first that recognises a text gets it. Each is imported when first needed, to keep the start short."""
 
 
 def cutter_for(text: bytes, keep: str) -> Cutter:
     """The cutter of one text, by the `keep` setting. Only `auto` analyses it."""
     if keep != "auto":
-        return json_tree.read_plainly(text, keep) or PlainText(text, keep)
+        from mcp_guard.clipping.kinds.json_tree import read_plainly
+
+        return read_plainly(text, keep) or PlainText(text, keep)
     return _ByKind(text)
+
+
+def cutter_for_json(value: bytes, keep: str, required: Collection[str]) -> Cutter:
+    """The cutter of a JSON value that is known to be valid. The keys in `required` are the last to go."""
+    from mcp_guard.clipping.kinds.json_tree import read_structure
+
+    return read_structure(value, keep, required)
 
 
 def read_kind(text: bytes) -> Cutter | None:

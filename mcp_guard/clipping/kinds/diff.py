@@ -1,12 +1,18 @@
 """A unified diff: the hunks of source before those of generated files, and a map of the files.
 
-It reads what `git diff`, `git show`, `git log -p`, `git format-patch` and `diff -ru` write.
+It reads what `git diff`, `git show`, `git log -p`, `git format-patch` and `diff -ru` write. The map has
+each file under its folder or commit, or only the folders when there are too many:
+
+    Diff of 3 files, +52 -7. As line-end_line, name, status, lines added and removed:
+    src/
+    1-40 app.py M +12 -7
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
+from typing import NamedTuple
 
-from mcp_guard.clipping.kinds.diff_map import ChangedFile, draw
 from mcp_guard.clipping.kinds.lines import Selection
 from mcp_guard.clipping.kinds.outline import (
     Outline,
@@ -17,10 +23,11 @@ from mcp_guard.clipping.kinds.outline import (
     line_at,
     line_starts,
     sample,
+    size,
     take_start_of,
-    text_start,
 )
 from mcp_guard.clipping.kinds.preview import Cutter, Preview
+from mcp_guard.wire.text import text_start
 
 _LEAST_SHARE_BYTES = 900
 _MOST_CAPTION_LINES = 8
@@ -57,6 +64,24 @@ _GENERATED_ENDINGS = (
     *(".sum", ".resolved", ".map", ".snap", ".svg", ".min.js", ".min.css", "_pb2.py", ".pb.go", ".g.dart"),
 )
 _GENERATED_PLACE = re.compile(r"[/._](?:(?:dist|vendor|node_modules)/|generated[/._])")
+_LEAST_ROW_BYTES = 10
+_MOST_DEPTH = 12
+
+
+class _ChangedFile(NamedTuple):
+    start: int
+    end: int
+    line: int
+    end_line: int
+    path: str
+    status: str
+    """As git has it (A, D, M, R or C), and whether the file is binary."""
+    old_path: str
+    added: int
+    removed: int
+    rank: int
+    """0 for source, 1 for a file that is deleted or has no hunks, 2 for a generated one."""
+    commit: str
 
 
 def read(text: bytes) -> Cutter | None:
@@ -84,7 +109,7 @@ def _is_caption(lines: bytes) -> bool:
 
 
 class _Diff(Outlined):
-    def __init__(self, text: bytes, files: list[ChangedFile], *, is_complete: bool) -> None:
+    def __init__(self, text: bytes, files: list[_ChangedFile], *, is_complete: bool) -> None:
         ends = {file.start: file.end for file in files}
         outline = Outline(
             text,
@@ -99,7 +124,7 @@ class _Diff(Outlined):
 
     def cut(self, budget: int) -> Preview:
         text, files = self._text, self._files
-        drawn = draw(files, budget // 2, is_complete=self._is_complete)
+        drawn = _draw(files, budget // 2, is_complete=self._is_complete)
         selection = Selection(text, budget - len(drawn.encode()))
         take_start_of(selection, text, 0, files[0].start, selection.room // 4)
         unread = None
@@ -124,7 +149,7 @@ class _Diff(Outlined):
         return selection.preview({"offset": unread}, drawn)
 
 
-def _files(text: bytes, starts: list[int], stop: int, in_commits: bool) -> Iterator[ChangedFile]:
+def _files(text: bytes, starts: list[int], stop: int, in_commits: bool) -> Iterator[_ChangedFile]:
     line, counted, commit = 1, 0, ""
     for start, limit in zip(starts, [*starts[1:], stop], strict=True):
         if in_commits and start > counted:
@@ -137,7 +162,7 @@ def _files(text: bytes, starts: list[int], stop: int, in_commits: bool) -> Itera
         end_line = line + text.count(b"\n", start, end - 1)
         is_generated = path.endswith(_GENERATED_ENDINGS) or _GENERATED_PLACE.search(f"/{path}")
         rank = 2 if is_generated else 1 if status == "D" or end == header.end() else 0
-        yield ChangedFile(start, end, line, end_line, path, status, old_path, added, removed, rank, commit)
+        yield _ChangedFile(start, end, line, end_line, path, status, old_path, added, removed, rank, commit)
         line, counted = end_line, end - 1
 
 
@@ -206,3 +231,96 @@ def _last_commit(text: bytes, start: int, end: int) -> str:
         return ""
     subject = _SUBJECT.search(between, commit.end())
     return label(b"%b %b" % (commit[1], subject[1][:200] if subject else commit[2][:200]), 60)
+
+
+class _Group(NamedTuple):
+    """Files that follow one another in one folder or commit."""
+
+    title: str
+    prefix: int
+    """How much of each path the title gives."""
+    files: Sequence[_ChangedFile]
+
+    def summary(self) -> str:
+        return f"{self.files[0].line}-{self.files[-1].end_line} {self.title} {_totals(self.files)}"
+
+    def rows(self, *, full: bool) -> Iterator[str]:
+        yield self.title
+        for file in self.files:
+            name = file.path[self.prefix :]
+            if full:
+                origin = f" from {file.old_path}" if file.old_path else ""
+                words = [f"{file.line}-{file.end_line}", name, file.status + origin]
+            else:
+                words = [str(file.line), name, file.status.removeprefix("M").lstrip()]
+            words += [f"+{file.added}" if file.added else "", f"-{file.removed}" if file.removed else ""]
+            yield " ".join(filter(None, words))
+
+
+def _draw(files: Sequence[_ChangedFile], room: int, *, is_complete: bool) -> str:
+    """The fullest map that fits."""
+    commits = len({file.commit for file in files})
+    totals = f"Diff of {_totals(files)}" + (f", in {commits} commits." if commits > 1 else ".")
+    if not is_complete:
+        totals = f"{totals} That is up to line {files[-1].end_line}; the rest was not counted."
+    full = f"{totals} As line-end_line, name, status, lines added and removed:"
+    short = f"{totals} As line (end_line is before the next), name, status if not M, lines added and removed:"
+    deepest = 1 if commits > 1 else max(file.path.count("/") for file in files)
+    depths = range(min(max(deepest, 1), _MOST_DEPTH), 0, -1)
+    if len(files) * _LEAST_ROW_BYTES <= room:
+        groupings = [_groups(files, depth, by_commit=commits > 1) for depth in depths]
+        for heading in (full, short):
+            for groups in groupings:
+                rows = [heading, *(row for group in groups for row in group.rows(full=heading is full))]
+                if size(rows) <= room:
+                    return "\n".join(rows)
+    drawn = ""
+    for depth in reversed(depths):
+        groups = _groups(files, depth, by_commit=commits > 1)
+        if len(groups) * _LEAST_ROW_BYTES > room or not (deeper := _summarised(short, groups, room)):
+            break
+        drawn = deeper
+    return drawn or _first_groups(totals, groups, room)
+
+
+def _groups(files: Sequence[_ChangedFile], depth: int, *, by_commit: bool) -> list[_Group]:
+    if by_commit:
+        return [
+            _Group(f"commit {key}:", 0, list(run)) for key, run in groupby(files, lambda file: file.commit)
+        ]
+
+    def folder(file: _ChangedFile) -> str:
+        return file.path[: len(file.path) - len(file.path.split("/", depth)[-1])]
+
+    return [_Group(key or "./", len(key), list(run)) for key, run in groupby(files, folder)]
+
+
+def _summarised(heading: str, groups: Sequence[_Group], room: int) -> str:
+    """A row for each group, and the files of as many as fit, the most changed source first."""
+    blocks = [[group.summary()] for group in groups]
+    spare = room - size([heading]) - sum(map(size, blocks))
+    if spare < 0:
+        return ""
+
+    def worth(index: int) -> float:
+        files = groups[index].files
+        return sum(file.added + file.removed for file in files if file.rank == 0) / len(files)
+
+    for index in sorted(range(len(groups)), key=lambda index: (len(groups[index].files) > 1, -worth(index))):
+        if len(groups[index].files) * _LEAST_ROW_BYTES <= spare + size(blocks[index]):
+            rows = list(groups[index].rows(full=False))
+            if (more := size(rows) - size(blocks[index])) <= spare:
+                blocks[index], spare = rows, spare - more
+    return "\n".join([heading, *(row for block in blocks for row in block)])
+
+
+def _first_groups(totals: str, groups: Sequence[_Group], room: int) -> str:
+    heading = f'{totals} The first, as line-end_line ("section":"PATH" reads any file):'
+    rows = [group.summary() for group in groups[: room // _LEAST_ROW_BYTES]]
+    fitting = sum(size([heading]) + used <= room for used in accumulate(size([row]) for row in rows))
+    return "\n".join([heading, *rows[:fitting]]) if fitting else totals if len(totals) <= room else ""
+
+
+def _totals(files: Sequence[_ChangedFile]) -> str:
+    added, removed = sum(file.added for file in files), sum(file.removed for file in files)
+    return f"{len(files)} file{'s' * (len(files) > 1)}, +{added} -{removed}"

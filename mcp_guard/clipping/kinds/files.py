@@ -11,9 +11,9 @@ from mcp_guard.clipping.kinds.outline import (
     label,
     line_starts,
     sample,
-    text_start,
 )
 from mcp_guard.clipping.kinds.preview import Cutter
+from mcp_guard.wire.text import text_start
 
 _PATH = rb"(?:(?:[A-Za-z]:)?(?=[^\n:]{0,400}?[/\\.]\w)[^\s:#][^\n:]{0,400}+|[A-Z][a-z]+file|[A-Z]{4,20})"
 _RULE = rb"={16,100}\r?\n"

@@ -10,8 +10,9 @@ from functools import partial
 from html import unescape
 from itertools import pairwise
 
-from mcp_guard.clipping.kinds.outline import OpeningContent, Outline, is_output, label, most_parts, text_start
+from mcp_guard.clipping.kinds.outline import OpeningContent, Outline, is_output, label, most_parts
 from mcp_guard.clipping.kinds.preview import Cutter
+from mcp_guard.wire.text import text_start
 
 _LEAST_SKIPPED_BYTES = 120
 _WINDOW_BYTES = 4096

@@ -1,7 +1,7 @@
 """JSON: it is shrunk as JSON. Its map tells of the records in it, or else of its shape."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -10,14 +10,13 @@ from itertools import islice
 from mcp_guard.clipping import kinds
 from mcp_guard.clipping.kinds import json_map
 from mcp_guard.clipping.kinds.json_shrink import KindShrinker, holds_records
-from mcp_guard.clipping.kinds.plain import PlainText
-from mcp_guard.clipping.kinds.preview import Cutter, Excerpt, Preview, Resume
+from mcp_guard.clipping.kinds.preview import Cutter, Excerpt, PlainText, Preview, Resume
 from mcp_guard.clipping.kinds.records_map import Profile
 from mcp_guard.clipping.shrink import Cut, Shrinker, Shrunk, shrink
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Raw
 from mcp_guard.wire.container import MOST_RUN_BYTES, Container
-from mcp_guard.wire.text import Path, abridge, jq_path, mark, read_jq_path
+from mcp_guard.wire.text import Path, abridge, fitting, jq_path, mark, read_jq_path
 
 _OPENS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\r\n]*+(?=[\[{])")
 _OPENS_LATER = re.compile(rb'(?:\n[ \t]*|: )(?=\{\s*"|\[\s*[\[{"\d-])')
@@ -51,7 +50,7 @@ def read_plainly(text: bytes, keep: str) -> Cutter | None:
 
 
 def read_structure(value: bytes, keep: str, required: Collection[str]) -> Cutter:
-    """The cutter for any JSON value that is known to be valid. The keys in `required` are the last to go."""
+    """The cutter of any valid JSON value, even a string or a number."""
     if keep == "auto":
         return _Json(value, (0, len(value)), required, 0)
     return _PlainJson(value, Shrinker(value, required), keep)
@@ -107,7 +106,7 @@ class _PlainJson:
         except codec.UNREADABLE:  # it only looks like JSON
             return PlainText(self._text, self._keep).cut(budget)
         forms = [json_map.shown_forms(shrunk), json_map.cursor_forms(shrunk), json_map.shape_forms(shrunk)]
-        return _preview(self._text, self._shrinker, shrunk, _fitting(forms, room) if shrunk.cuts else "")
+        return _preview(self._text, self._shrinker, shrunk, fitting(forms, room) if shrunk.cuts else "")
 
 
 class _Json:
@@ -186,7 +185,7 @@ class _Json:
         if not cuts:
             return ""
         shrunk = shrunk._replace(cuts=cuts)
-        told = _fitting([json_map.shown_forms(shrunk), json_map.cursor_forms(shrunk)], room)
+        told = fitting([json_map.shown_forms(shrunk), json_map.cursor_forms(shrunk)], room)
         bare = told
         for cut in cuts[:_MOST_MAPS]:
             if cut.path in previews and (inner := previews[cut.path].map):
@@ -205,7 +204,7 @@ class _Json:
             share = (room - len(told.encode())) // (len(profiled) - done) - 1
             told = _with_lines(told, self._records_map(path, profile, share), room)
         if told == bare:
-            return _fitting([[told], json_map.shape_forms(shrunk)], min(room, len(told) + _PLAIN_MAP_BYTES))
+            return fitting([[told], json_map.shape_forms(shrunk)], min(room, len(told) + _PLAIN_MAP_BYTES))
         return told
 
     def _by_worth(self, cuts: list[Cut]) -> list[Cut]:
@@ -274,15 +273,6 @@ def _preview(text: bytes, shrinker: Shrinker, shrunk: Shrunk, told: str) -> Prev
         inner,
         is_whole=not cuts,
     )
-
-
-def _fitting(sentences: Iterable[Iterable[str]], room: int) -> str:
-    """Each sentence in the first of its forms that fits."""
-    text = ""
-    for forms in sentences:
-        longer = (f"{text} {form}".strip() for form in forms)
-        text = next((candidate for candidate in longer if len(candidate.encode()) <= room), text)
-    return text
 
 
 def _with_lines(text: str, more: str, room: int) -> str:

@@ -8,17 +8,23 @@ Each gap gets the mark and, where a new line follows, that line's number:
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import accumulate, repeat
+from typing import Any, NamedTuple
 
-from mcp_guard.clipping.kinds.plain import prefix_end, suffix_start
-from mcp_guard.clipping.kinds.preview import Preview, Resume
+import re2
+
+from mcp_guard.clipping.kinds.preview import Preview, Resume, prefix_end, suffix_start
 from mcp_guard.wire.text import mark, utf8_ceiling, utf8_floor
 
 _BASE64 = re.compile(rb"(?<![A-Za-z0-9+/])(?=[a-z0-9+/]{0,40}[A-Z])[A-Za-z0-9+/]{200,}")
 _BASE64_END_BYTES = 24
 _TINY_GAP = re.compile(rb"(?:[^\x1b\r]|\r\n){1,24}")
 """What is shorter than its mark is better shown, unless it has terminal codes."""
+
+BYTES_OPTIONS = re2.Options()
+BYTES_OPTIONS.encoding = re2.Options.Encoding.LATIN1
+BYTES_OPTIONS.never_capture, BYTES_OPTIONS.log_errors = True, False
 
 
 class Shortened(NamedTuple):
@@ -157,6 +163,11 @@ def _is_random(run: bytes) -> bool:
     return run.count(b"/") * 16 < len(run)
 
 
+def compile_bytes(pattern: bytes) -> Any:
+    """An RE2 pattern, which takes time in step with the text and releases the GIL."""
+    return re2.compile(pattern, BYTES_OPTIONS)
+
+
 def line_start(text: bytes, offset: int) -> int:
     return text.rfind(b"\n", 0, offset) + 1
 
@@ -166,13 +177,9 @@ def line_end(text: bytes, offset: int) -> int:
     return text.find(b"\n", offset) + 1 or len(text)
 
 
-def line_numbers(text: bytes, offsets: Iterable[int]) -> list[int]:
+def line_numbers(text: bytes, offsets: Sequence[int]) -> list[int]:
     """The line of each offset, from 1. The offsets rise, so the text is scanned once."""
-    numbers, line, counted = [], 1, 0
-    for offset in offsets:
-        line, counted = line + text.count(b"\n", counted, offset), offset
-        numbers.append(line)
-    return numbers
+    return list(accumulate(map(text.count, repeat(b"\n"), [0, *offsets], offsets), initial=1))[1:]
 
 
 def _gap(cut_bytes: int, next_line: int, *, after_line_end: bool) -> bytes:

@@ -8,13 +8,12 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from mcp_guard.clipping.kinds.lines import Selection, line_numbers
+from mcp_guard.clipping.kinds.lines import Selection, compile_bytes, line_numbers
 from mcp_guard.clipping.kinds.log_choice import LineChooser
 from mcp_guard.clipping.kinds.log_survey import Survey, repeats, sample_lines
 from mcp_guard.clipping.kinds.log_words import (
     SURE_FAILURE,
     Signal,
-    compile_bytes,
     signals,
     visible,
     without_margin,

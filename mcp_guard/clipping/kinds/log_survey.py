@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 import re2
 
-from mcp_guard.clipping.kinds.lines import line_end, line_start
+from mcp_guard.clipping.kinds.lines import compile_bytes, line_end, line_start
 from mcp_guard.clipping.kinds.log_words import (
     FAILED_VERDICT,
     POSSIBLE_FAILURE,
     SURE_FAILURE,
     Signal,
-    compile_bytes,
     signals,
 )
 

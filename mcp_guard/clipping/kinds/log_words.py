@@ -5,6 +5,8 @@ from typing import Any
 
 import re2
 
+from mcp_guard.clipping.kinds.lines import BYTES_OPTIONS, compile_bytes
+
 
 class Signal:
     """What a line can say, by its place in a set of patterns. An Enum's members are too slow to look up."""
@@ -101,22 +103,13 @@ _MARGIN = re.compile(
     rb"|@?[\w/-]+:[a-z][\w:-]*: |\[[^\]\n]{1,40}\]:? )?"
 )
 
-_OPTIONS = re2.Options()
-_OPTIONS.encoding = re2.Options.Encoding.LATIN1
-_OPTIONS.never_capture, _OPTIONS.log_errors = True, False
-
-
-def compile_bytes(pattern: bytes) -> Any:
-    """An RE2 pattern, which takes time in step with the text and releases the GIL."""
-    return re2.compile(pattern, _OPTIONS)
-
 
 def _any_of(*wanted: int) -> bytes:
     return ("(?m)" + "|".join(rule for signal in wanted for rule in _RULES[signal])).encode()
 
 
 def _compile_signals() -> Any:
-    patterns = re2.Set.SearchSet(_OPTIONS)
+    patterns = re2.Set.SearchSet(BYTES_OPTIONS)
     for signal in sorted(_RULES):
         patterns.Add(_any_of(signal))
     patterns.Compile()

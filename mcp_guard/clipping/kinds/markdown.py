@@ -14,9 +14,9 @@ from mcp_guard.clipping.kinds.outline import (
     line_starts,
     most_parts,
     sample,
-    text_start,
 )
 from mcp_guard.clipping.kinds.preview import Cutter
+from mcp_guard.wire.text import text_start
 
 _OPENING_BYTES = 32_768
 _MOST_LINES_BEFORE_A_HEADING = 25

@@ -9,21 +9,17 @@ gives each as the arguments that retrieve it:
 Parts are weighed in lines, so that CRLF and a BOM change nothing in the map.
 """
 
-import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice, repeat
+from itertools import accumulate, islice
 from operator import sub
 from typing import NamedTuple
 
-import re2
-
-from mcp_guard.clipping.kinds.lines import Selection, line_end, line_numbers
-from mcp_guard.clipping.kinds.plain import prefix_end
-from mcp_guard.clipping.kinds.preview import Preview
-from mcp_guard.wire.text import abridge_bytes
+from mcp_guard.clipping.kinds.lines import Selection, compile_bytes, line_end, line_numbers
+from mcp_guard.clipping.kinds.preview import Preview, prefix_end
+from mcp_guard.wire.text import abridge_bytes, text_start
 
 _MOST_MAP_BYTES = 16_384
 _MOST_ERRORS = 50
@@ -48,11 +44,6 @@ _MENTION = (
     rb"\b(?:ERROR|FATAL|FAILED)\b|(?:Error|Exception|\berror|\bfatal): +[^\s{\[]"
     rb"|\[error opening dir\]|<(?:failure|error)[ >]"
 )
-
-
-def text_start(text: bytes) -> int:
-    """Where the first line starts: after the BOM, if there is one."""
-    return len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
 
 
 def sample(text: bytes, start: int, size: int) -> bytes:
@@ -182,8 +173,7 @@ class Outline:
         text, starts = self.text, self.starts
         if self.by_offset:
             return [*starts, self.stop or len(text)]
-        passed = map(text.count, repeat(b"\n"), [0, *starts], [*starts, self.stop or len(text) - 1])
-        places = list(accumulate(passed, initial=1))[1:]
+        places = line_numbers(text, [*starts, self.stop or len(text) - 1])
         places[-1] += self.stop is None
         return places
 
@@ -233,9 +223,7 @@ class Outline:
 
 def error_lines(text: bytes, *, in_code: bool) -> list[int]:
     """The offsets of the first lines that report an error. In code, which names many, few count."""
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    pattern = re2.compile(b"(?m)" + (_REPORT if in_code else b"%b|%b" % (_REPORT, _MENTION)), options)
+    pattern = compile_bytes(b"(?m)" + (_REPORT if in_code else b"%b|%b" % (_REPORT, _MENTION)))
     found: list[int] = []
     position = 0
     while len(found) <= _MOST_ERRORS and position >= 0 and (match := pattern.search(text, position)):

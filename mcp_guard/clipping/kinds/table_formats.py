@@ -4,7 +4,6 @@ Logs and prose have commas too, so a table needs a header that is unlike its row
 A column holds numbers if most of its cells are numbers, and none has a leading zero as ids do.
 """
 
-import codecs
 import csv
 import io
 import re
@@ -18,6 +17,7 @@ from mcp_guard.clipping.kinds.records_columns import MISSING, NUMBER, Layout
 from mcp_guard.clipping.kinds.records_formats import Records, Run
 from mcp_guard.wire import codec
 from mcp_guard.wire.container import MOST_RUN_BYTES, RUN_BYTES
+from mcp_guard.wire.text import text_start
 
 _DELIMITERS = {"\t": "TSV", ",": "CSV", ";": "CSV", "|": "A table"}
 _SAMPLE_BYTES = 1 << 14
@@ -58,7 +58,7 @@ class TableRecords(Records):
 
     @classmethod
     def find(cls, text: bytes) -> "TableRecords | None":
-        start = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
+        start = text_start(text)
         sample = text[start : text.rfind(b"\n", 0, _SAMPLE_BYTES) + 1 if len(text) > _SAMPLE_BYTES else None]
         if sample.count(b"\n") < _TITLE_ROWS:  # long rows
             sample = text[start : text.rfind(b"\n", 0, MOST_RUN_BYTES // 4) + 1]

@@ -16,9 +16,9 @@ from mcp_guard.clipping.kinds.outline import (
     line_at,
     line_starts,
     sample,
-    text_start,
 )
 from mcp_guard.clipping.kinds.preview import Cutter
+from mcp_guard.wire.text import text_start
 
 _MOST_INDENT = 40
 _ENOUGH_PARTS = 800

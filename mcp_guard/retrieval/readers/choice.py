@@ -4,7 +4,6 @@ import codecs
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mcp_guard.clipping.kinds.json_tree import find_json
 from mcp_guard.clipping.views import Span
 from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.readers.part import Part
@@ -67,6 +66,8 @@ def parts_for_jq(record: Record, name: str | int | None) -> Iterator[tuple[str, 
 
 def follow_path(record: Record, name: str | int | None, path: Path) -> tuple[str, Part]:
     """The value at a path in a part's JSON, as a text of its own. It may lead through JSON in a string."""
+    from mcp_guard.clipping.kinds.json_tree import find_json
+
     for _, part in (*parts_for_jq(record, name), *[("", record.structured)] * (name is None)):
         with suppress(*codec.UNREADABLE, LookupError):
             value = part.read(0, part.size)

@@ -16,11 +16,10 @@ from mcp_guard.clipping.kinds.records_formats import JsonValues, repr_as_json
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json
 from mcp_guard.wire.container import MOST_RUN_BYTES, Container
-from mcp_guard.wire.mend import mend_valid_json
+from mcp_guard.wire.mend import SURROGATE_ESCAPE, mend_valid_json
 from mcp_guard.wire.text import read_jq_path
 
 _SLICE = re.compile(r"(.*)\[(\d{1,18}):(\d{0,18})\]")
-_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _REPR_OF_DICT = re.compile(rb"\s*(?:\{'|\[['(\[{])")
 
 
@@ -121,4 +120,4 @@ def _runs(value: Json, start: int, end: int | None, *, as_entries: bool = False)
 
 def _mended(document: bytes) -> bytes:
     """JavaScript writes a lone surrogate when it cuts a string inside an emoji, and parsers refuse it."""
-    return mend_valid_json(document) if _SURROGATE_ESCAPE.search(document) else document
+    return mend_valid_json(document) if SURROGATE_ESCAPE.search(document) else document

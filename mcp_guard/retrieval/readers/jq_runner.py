@@ -17,8 +17,7 @@ from typing import IO
 import mcp_guard
 from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.query import Query
-from mcp_guard.retrieval.readers.part import Part
-from mcp_guard.retrieval.readers.ranges import Page
+from mcp_guard.retrieval.readers.part import Page, Part
 
 TIME_LIMIT_SECONDS = 5.0
 MEMORY_LIMIT_BYTES = 1 << 30

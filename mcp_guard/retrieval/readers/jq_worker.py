@@ -16,8 +16,7 @@ import jq
 
 from mcp_guard.retrieval import RetrievalError
 from mcp_guard.retrieval.readers.jq_input import Input, as_input, as_lines, plain_answer
-from mcp_guard.retrieval.readers.part import Part
-from mcp_guard.retrieval.readers.ranges import find_range, read_page
+from mcp_guard.retrieval.readers.part import Part, find_range, read_page
 from mcp_guard.system.processes import die_with_parent, limit_resources
 from mcp_guard.wire.mend import mend_valid_json
 
