@@ -97,7 +97,9 @@ def test_a_path_leads_into_json_in_a_fence(shelf):
     assert ask(jq="keys").data == '["stdout"]'
 
 
-PLAIN = json.dumps({"rows": [{"n": n} for n in range(9000)], "a b": {"x": 1, "y": "é"}, "s": '{"k": [1, 2]}'})
+PLAIN = json.dumps(
+    {"rows": [{"n": n} for n in range(9000)], "a b": {"x": 1, "y": "é", "p|q": [1, 2]}, "s": '{"k": [1, 2]}'}
+)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +114,7 @@ PLAIN = json.dumps({"rows": [{"n": n} for n in range(9000)], "a b": {"x": 1, "y"
         ".rows | length",
         '."a b"|to_entries[1:]',
         '.["a b"].y',
+        '."a b"."p|q"|.[1:]',
         ".s[2:]",
         ".s|fromjson|.k[1:]",
     ],

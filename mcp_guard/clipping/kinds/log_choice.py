@@ -38,7 +38,7 @@ _REDRAWS = re.compile(rb"\x1b\[\d*A")
 _OF_A_REPORT = re.compile(rb"[ \t]|$|[-+](?! \S)|\d+[-+] |\+ |@@ |[>E|] ")
 """An indented or empty line, a line of a diff, or quoted source."""
 _HUGE_LINE_BYTES = 1 << 14
-_MOST_LINES = 800
+_MOST_LINES = 400
 _MOST_ODD_LINES = 200
 _MOST_MISSES = 16
 _UP, _BOTH, _DOWN = -1, 0, 1

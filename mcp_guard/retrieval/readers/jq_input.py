@@ -19,6 +19,8 @@ from mcp_guard.wire.container import MOST_RUN_BYTES, Container
 from mcp_guard.wire.mend import SURROGATE_ESCAPE, mend_valid_json
 from mcp_guard.wire.text import read_jq_path
 
+_PIPE = re.compile(r'\|(?=(?:[^"]++|"(?:[^"\\]|\\.)*+")*+$)')
+"""One that is not in a quoted key."""
 _SLICE = re.compile(r"(.*)\[(\d{1,18}):(\d{0,18})\]")
 _REPR_OF_DICT = re.compile(rb"\s*(?:\{'|\[['(\[{])")
 
@@ -60,7 +62,7 @@ def plain_answer(program: str, document: bytes) -> bytes | None:
 
     None for any other program, and wherever jq would give null or an error.
     """
-    *steps, last = (step.strip() for step in program.split("|"))
+    *steps, last = (step.strip() for step in _PIPE.split(program))
     sliced = _SLICE.fullmatch(last)
     ending = sliced[1] if sliced else last
     if ending not in (["to_entries"] if sliced else ["length"]):
