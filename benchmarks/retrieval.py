@@ -51,6 +51,9 @@ _READS = {
     "grep for a pattern": Read(
         shapes.plain_text, lambda _: ({"grep": "(?i)error|fatal"}, shapes.ERROR_LINE), 10
     ),
+    "section by name": Read(
+        shapes.of_kind(shapes.source), lambda _: ({"section": "total_999"}, "total_999("), 50
+    ),
     "jq group-by": Read(shapes.json_text, _group_by, 400),
 }
 

@@ -102,6 +102,39 @@ def _html(size: int) -> str:
     return f"<!doctype html>\n<html><body>\n<h1>{OPENING}</h1>\n{sections}</body></html>"
 
 
+def _build_log(size: int) -> str:
+    """No two lines are alike, and one in fifty opens a report."""
+    choose, lines, written = random.Random(0).choices, [OPENING], 0
+    while written < size:
+        first, second, third = ("".join(choose("ghiklmnoprstuvw", k=7)) for _ in range(3))
+        usual = f"\x1b[32m[ 40%]\x1b[0m Building src/{first}/{second}.c into out/{third}.o"
+        report = (
+            f"src/{first}.c:12:5: error: {second} is undeclared\n   12 |   {second}({third});\n      |   ^~~"
+        )
+        lines += choose([usual, f"-- Looking for {first}.h - found", report], [40, 9, 1])
+        written += len(lines[-1]) + 1
+    return "\n".join(lines)
+
+
+def _small_records(size: int) -> str:
+    rng = random.Random(0)
+    rows = (
+        {"id": n, "status": rng.choice(STATUSES), "amount": round(rng.random() * 100, 2), "paid": n % 9 > 0}
+        for n in range(size // 64)
+    )
+    return json.dumps({"title": OPENING, "rows": list(rows)})
+
+
+def _folders(size: int) -> str:
+    def entry(name: str, files: int) -> dict[str, Any]:
+        if files <= 1:
+            return {"name": f"{name}.py", "type": "file"}
+        children = [entry(f"part_{n}", (files + n) // 6) for n in range(6)]
+        return {"name": name, "type": "directory", "children": children}
+
+    return json.dumps([entry(f"{OPENING} {n}", 6**5) for n in range(size // 400_000)])
+
+
 def of_kind(make: Callable[[int], str]) -> Callable[[int], Case]:
     return lambda scale: of_text(make(USUAL_BYTES * scale))
 
@@ -180,6 +213,9 @@ RESULTS: dict[str, Callable[[int], Case]] = {
     "3 MB text": plain_text,
     "3 MB JSON": json_text,
     "3 MB CSV": of_kind(table),
+    "3 MB build log, with many failures": of_kind(_build_log),
+    "3 MB JSON of small records": of_kind(_small_records),
+    "3 MB JSON tree of folders": of_kind(_folders),
     "3 MB diff": of_kind(_diff),
     "3 MB Markdown": of_kind(_markdown),
     "3 MB HTML": of_kind(_html),

@@ -13,6 +13,7 @@ _Scalar = TypeVar("_Scalar", bool, int, float)
 _UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
 _SIZE = r"([0-9][0-9_]{0,19})(?:\.([0-9]{1,9}))?\s*([kmg]i?b|b)?"
 _MOST_SECONDS = 10**9
+"""Over thirty years. Redis limits a time to live, and the store's folder gives a note's time ten digits."""
 
 
 class ValueKind(NamedTuple):

@@ -16,14 +16,14 @@ _QUALIFIED = re.compile(r"(.+?)(?:\.|::| > )(.+)")
 _UNLIKE = 4
 
 
-class Section(NamedTuple):
+class FoundSection(NamedTuple):
     start: int
     end: int
     note: str
     """Where it starts, and where others of its name do."""
 
 
-def find_section(text: bytes, name: str) -> Section:
+def find_section(text: bytes, name: str) -> FoundSection:
     """The outermost, and then the first, of the sections whose names are closest to `name`."""
     cutter = read_kind(text)
     if not isinstance(cutter, Outlined) or not cutter.outline.starts:
@@ -40,7 +40,7 @@ def find_section(text: bytes, name: str) -> Section:
     note = f"section at {'offset' if outline.by_offset else 'line'} {first}"
     if others:
         note += f" (first of {len(groups)}; next at {', '.join(map(str, others))})"
-    return Section(*spans[0], note)
+    return FoundSection(*spans[0], note)
 
 
 def _named(outline: Outline, wanted: str, among: Iterable[int]) -> list[int]:

@@ -30,9 +30,6 @@ VERSION = 1
 _HEADER = struct.Struct("<Q?QQQ")
 _SPAN = struct.Struct("<QQQ")
 
-_LONGEST_TTL_SECONDS = 10**9
-"""Over thirty years. Redis limits a time to live, and the folder gives a note's time ten digits."""
-
 _Piece = TypeVar("_Piece", memoryview, range)
 
 
@@ -47,7 +44,7 @@ class Store:
 
     def __init__(self, max_bytes: int, ttl_seconds: float) -> None:
         self._max_bytes = max_bytes
-        self._ttl_seconds = min(ttl_seconds, _LONGEST_TTL_SECONDS)
+        self._ttl_seconds = ttl_seconds
         self._warnings: set[str] = set()
 
     def put(self, key: str, original: Original, scope: str = "") -> bool:

@@ -199,9 +199,8 @@ def test_only_the_new_notes_are_read_and_one_that_was_half_written_is_read_again
     assert store.notes_since(place)[1] == [b"third"]
 
 
-@pytest.mark.parametrize("ttl_seconds", [9_999_999_999, 1e300])
-def test_notes_that_are_meant_to_last_for_ever_survive_a_recount(opened, folder, ttl_seconds):
-    store = opened(ttl_seconds=ttl_seconds)
+def test_notes_with_the_longest_time_to_live_survive_a_recount(opened, folder):
+    store = opened(ttl_seconds=10**9)
     store.add_note(b"note")
     (folder / "tally").unlink()
     store.sweep()
