@@ -73,6 +73,14 @@ def test_of_several_with_one_name_the_first_is_shown_and_the_others_are_placed(s
     assert "section at line 10 (first of 2; next at 15)" in reply.status
 
 
+def test_a_method_is_named_by_its_receiver(shelf):
+    methods = "".join(
+        f"func (w *{name}) Write() {{\n\treturn {name}\n}}\n\n" for name in ("File", "Pipe", "Log")
+    )
+    reply = shelf.keep(f'package io\n\nimport "os"\n\n{methods}')(section="Pipe.Write")
+    assert reply.data == "func (w *Pipe) Write() {\n\treturn Pipe\n}\n"
+
+
 def test_overloads_that_follow_one_another_come_together(shelf):
     overloads = "def flush(a): ...\n\n\ndef flush():\n"
     assert shelf.keep(CLASSES.replace("def flush():\n", overloads))(section="flush").data.startswith(
@@ -92,6 +100,17 @@ def test_a_long_section_is_read_in_pages_and_can_be_searched(shelf):
     assert "2 of 2 matches" in ask(section="Writer", grep="return").status
 
 
+@pytest.mark.parametrize("form", ["{}:\n{}\n---\n", "==> {} <==\n{}\n", '<file path="{}">\n{}</file>\n'])
+def test_a_function_or_a_heading_of_one_of_several_files(shelf, form):
+    page, parts = documents.markdown_page(Random(1), 9)
+    files = {"/app/io.py": CLASSES, "/app/manual.md": page, "/app/copy.py": CLASSES}
+    ask = shelf.keep("".join(form.format(*file) for file in files.items()).removesuffix("---\n"))
+    reply = ask(section="Reader.close")
+    assert reply.data.split() == ["def", "close(self):", "return", '"reader"']
+    assert "section at line 11 (first of 2;" in reply.status
+    assert ask(section="Topic 3").data == parts["### Topic 3"]
+
+
 def test_a_section_of_a_file_inside_json(shelf):
     assert "done" in shelf.keep(json.dumps({"content": CLASSES}))(part=".content", section="flush").data
 
@@ -99,9 +118,9 @@ def test_a_section_of_a_file_inside_json(shelf):
 @pytest.mark.parametrize(
     ("text", "arguments", "cause"),
     [
-        (CLASSES, {"section": "clos"}, 'None of the definitions found is named "clos"'),
-        (CLASSES, {"section": "Reader.close_all"}, "None of the definitions"),
-        (CLASSES, {"section": "()"}, "None of the definitions"),
+        (CLASSES, {"section": "clos"}, 'No section named "clos"'),
+        (CLASSES, {"section": "Reader.close_all"}, "No section named"),
+        (CLASSES, {"section": "()"}, "No section named"),
         (CLASSES, {"section": "Reader", "line": -1}, "not in the section at line 9"),
         (CLASSES, {"section": "Reader", "jq": "."}, "not both"),
         (CLASSES, {"section": "a." * 200}, "too long"),

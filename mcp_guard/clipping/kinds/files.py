@@ -1,8 +1,12 @@
-"""Several files in a row, each under its name. The map lists them, and those that could not be read."""
+"""Several files in a row, each under its name. The map lists them, and what failed in any of them."""
 
 import re
+from collections.abc import Iterator
+from functools import partial
 from os.path import commonprefix
 
+from mcp_guard.clipping.kinds import read_kind
+from mcp_guard.clipping.kinds.lines import line_end
 from mcp_guard.clipping.kinds.outline import (
     Outline,
     Outlined,
@@ -26,6 +30,9 @@ _STYLES = [
     (b"", rb"<file (?:path|name)=\"([^\"\n]{1,400})\""),
 ]
 _PATTERNS = [(re.compile(b"\n%b(?:%b)" % style), re.compile(style[1]), bool(style[0])) for style in _STYLES]
+_AFTER_A_FILE = re.compile(rb"\n(?:---|</file>)\s*\Z")
+_FEW_FILES = 16
+_ERRORS_A_FILE = 3
 
 
 def read(text: bytes) -> Cutter | None:
@@ -51,4 +58,23 @@ def read(text: bytes) -> Cutter | None:
     title = f"Files in {folder}" if folder else "Files"
     outline = Outline(text, title, [match.start() for match in headers], [0] * len(headers), names, stop)
     unread = [match.start() for match in headers if match.lastindex == 2]
-    return Outlined(outline, unread or error_lines(text, in_code=True), is_document=False)
+    return Outlined(
+        outline, unread or _errors(outline), is_document=False, inner=partial(_each_file, outline)
+    )
+
+
+def _each_file(outline: Outline) -> Iterator[tuple[int, Cutter | None]]:
+    """Where each file's own text starts, and its cutter."""
+    text = outline.text
+    for start, end in map(outline.span, range(len(outline.starts))):
+        start = line_end(text, start)
+        after = _AFTER_A_FILE.search(text, max(start, end - 32), end)
+        yield start, read_kind(text[start : after.start() + 1 if after else end])
+
+
+def _errors(outline: Outline) -> list[int]:
+    """Of a few files, those that each one's kind finds, so that a log's failure is told from a quoted one."""
+    if len(outline.starts) > _FEW_FILES:
+        return error_lines(outline.text, in_code=True)
+    found = ((start, getattr(cutter, "errors", ())) for start, cutter in _each_file(outline))
+    return sorted(start + error for start, errors in found for error in errors[:_ERRORS_A_FILE])

@@ -78,11 +78,11 @@ class _LogCutter:
 
     def cut(self, budget: int) -> Preview:
         # The lines come first: the map gets a small share, and then what they leave.
-        share = min(_MOST_MAP_BYTES, budget // 32) if self._failures else 0
+        share = min(_MOST_MAP_BYTES, budget // 32) if self.errors else 0
         common = _sentence(*self._commonest, min(_MOST_MAP_BYTES, share or budget // 5))
         selection = self._chooser.choose(budget - len(common.encode()) - share)
         room = min(_MOST_MAP_BYTES, budget // 4, share + selection.room) - 1
-        hidden = [start for start in self._failures if not selection.shows(start)][: max(1, room // 8)]
+        hidden = [start for start in self.errors if not selection.shows(start)][: max(1, room // 8)]
         numbers = dict(zip(sorted(hidden), line_numbers(self._text, sorted(hidden)), strict=True))
         named = (self._name(start, numbers[start], rank < room // 200) for rank, start in enumerate(hidden))
         not_shown = _sentence("Failures not shown include lines", named, room)
@@ -92,7 +92,7 @@ class _LogCutter:
         return selection.preview(resume, "\n".join(filter(None, sentences)))
 
     @cached_property
-    def _failures(self) -> list[int]:
+    def errors(self) -> list[int]:
         """Where the sure failures start, the worthiest first."""
         worths, line = self._chooser.failures, self._chooser.line
         sure = (start for start in worths if line(start).fails)
@@ -124,7 +124,7 @@ class _LogCutter:
     def _next_call(self, selection: Selection) -> Resume:
         """With all failures shown: the rest of the worthiest, or what led up to it, or the first gap."""
         stretches = selection.stretches
-        for failure in self._failures[:1]:
+        for failure in self.errors[:1]:
             start, end = max(stretch for stretch in stretches if stretch[0] <= failure)
             if end < len(self._text) and self._chooser.line(end).carries_on:
                 [line] = line_numbers(self._text, [end])

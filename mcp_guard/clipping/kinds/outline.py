@@ -18,7 +18,7 @@ from operator import sub
 from typing import NamedTuple
 
 from mcp_guard.clipping.kinds.lines import Selection, compile_bytes, line_end, line_numbers
-from mcp_guard.clipping.kinds.preview import Preview, prefix_end
+from mcp_guard.clipping.kinds.preview import Cutter, Preview, prefix_end
 from mcp_guard.wire.text import abridge_bytes, text_start
 
 _MOST_MAP_BYTES = 16_384
@@ -237,9 +237,17 @@ def error_lines(text: bytes, *, in_code: bool) -> list[int]:
 class Outlined:
     """Shows an exact prefix and a short end. The map has the lines that report errors, then the outline."""
 
-    def __init__(self, outline: Outline, errors: Sequence[int] = (), *, is_document: bool) -> None:
-        self.is_document = is_document
-        self._text, self.outline, self._errors = outline.text, outline, errors
+    def __init__(
+        self,
+        outline: Outline,
+        errors: Sequence[int] = (),
+        *,
+        is_document: bool,
+        inner: Callable[[], Iterable[tuple[int, Cutter | None]]] = tuple,
+    ) -> None:
+        """`inner` gives the parts that are texts with a kind of their own, each after its offset."""
+        self.is_document, self.inner = is_document, inner
+        self._text, self.outline, self.errors = outline.text, outline, errors
 
     def cut(self, budget: int) -> Preview:
         room = min(budget // 2, _MOST_MAP_BYTES)
@@ -255,7 +263,7 @@ class Outlined:
         return selection.take_prefix(selection.room)
 
     def _error_rows(self, room: int) -> list[str]:
-        text, errors = self._text, self._errors
+        text, errors = self._text, self.errors
         lines = line_numbers(text, errors)
         for width in (300, 160, 100):
             rows = [

@@ -46,7 +46,8 @@ _DEFINITION = b"|".join(
         rb"%b(?:(?:%b) [\w$(*]|impl<|(?:%b) [\w$:.]+(?: ?[({<:]| [a-z]+ [A-Z&]|(?=\r?\n)))"
         % (_MODIFIERS, _FUNCTION, _CONTAINER),
         # A signature as in C, Java or a JavaScript class: its brackets are followed by a brace.
-        rb"(?!%b)[\w$#:<>,*&~\[\]? ]{1,160}+%b" % (_CONTROL, _PARAMETERS)
+        rb"(?!%b)(?:[\w$#:<>,*&~\[\]? ]{1,160}+|[\w$# ]{1,80}+<[^\n;(]{1,300}+(?<=>))%b"
+        % (_CONTROL, _PARAMETERS)
         + rb"(?:: [^;\n]{1,300}?\{\r?\n|(?:\s{1,40}+throws )?[\w:<>,.|&\[\] ]{0,120}+\s{0,20}+\{)",
         rb"(?:(?:export )?(?:const|let|var) )?[\w$.]{1,80}+ ?[=:] (?:async )?"
         rb"(?:function\b|\([^()\n]{0,200}+\) => \{)",

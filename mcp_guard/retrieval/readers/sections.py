@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from mcp_guard.clipping.kinds import read_kind
@@ -11,6 +11,7 @@ from mcp_guard.retrieval import RetrievalError
 from mcp_guard.wire.text import abridge
 
 _OTHERS_LISTED = 4
+_MOST_FILES = 200
 _DECORATION = re.compile(r"^(?:#+|h[1-6]|-|class|struct|def|fn|func|function) |[`'\"]|(?:\(\)|[:/])$")
 _QUALIFIED = re.compile(r"(.+?)(?:\.|::| > )(.+)")
 _UNLIKE = 4
@@ -29,18 +30,30 @@ def find_section(text: bytes, name: str) -> FoundSection:
     if not isinstance(cutter, Outlined) or not cutter.outline.starts:
         raise RetrievalError('This text has no sections. Use "grep", or "jq" for JSON and tables.')
     outline = cutter.outline
-    if not (found := _named(outline, name, range(len(outline.starts)))):
-        title = outline.title.lower()
-        raise RetrievalError(f'None of the {title} found is named "{abridge(name, 60)}". Use "grep".')
-    found.sort(key=outline.levels.__getitem__)
-    # Those that follow one another are one thing, such as a function and its overloads.
-    groups = [[index for _, index in run] for _, run in groupby(enumerate(found), lambda at: at[1] - at[0])]
-    spans = [(outline.span(run[0])[0], outline.span(run[-1])[1]) for run in groups[: 1 + _OTHERS_LISTED]]
-    first, *others = (start if outline.by_offset else text.count(b"\n", 0, start) + 1 for start, _ in spans)
+    if not (spans := _spans(outline, name) or _spans_in_files(cutter, name)):
+        raise RetrievalError(f'No section named "{abridge(name, 60)}" was found. Use "grep".')
+    starts = (start for start, _ in spans[: 1 + _OTHERS_LISTED])
+    first, *others = (start if outline.by_offset else text.count(b"\n", 0, start) + 1 for start in starts)
     note = f"section at {'offset' if outline.by_offset else 'line'} {first}"
     if others:
-        note += f" (first of {len(groups)}; next at {', '.join(map(str, others))})"
+        note += f" (first of {len(spans)}; next at {', '.join(map(str, others))})"
     return FoundSection(*spans[0], note)
+
+
+def _spans(outline: Outline, name: str) -> list[tuple[int, int]]:
+    found = sorted(_named(outline, name, range(len(outline.starts))), key=outline.levels.__getitem__)
+    # Those that follow one another are one thing, such as a function and its overloads.
+    runs = ([index for _, index in run] for _, run in groupby(enumerate(found), lambda at: at[1] - at[0]))
+    return [(outline.span(run[0])[0], outline.span(run[-1])[1]) for run in runs]
+
+
+def _spans_in_files(cutter: Outlined, name: str) -> list[tuple[int, int]]:
+    return [
+        (offset + start, offset + end)
+        for offset, file in islice(cutter.inner(), _MOST_FILES)
+        if isinstance(file, Outlined)
+        for start, end in _spans(file.outline, name)
+    ]
 
 
 def _named(outline: Outline, wanted: str, among: Iterable[int]) -> list[int]:
@@ -52,6 +65,8 @@ def _named(outline: Outline, wanted: str, among: Iterable[int]) -> list[int]:
         return []
     outer = _distances(outline, qualified[1], distances)
     inside = {index for at in outer if outer[at] < _UNLIKE - 1 for index in outline.within(at)}
+    receiver = re.compile(rf"\(\w+ \*?{re.escape(qualified[1])}\b")  # a method that stands outside its type
+    inside.update(index for index in distances if receiver.search(outline.names(index)[0]))
     return _named(outline, qualified[2], sorted(inside))
 
 

@@ -23,6 +23,7 @@ LANGUAGES = {
         "export class A {\n",
         "  f_N({\n    a,\n  }: {\n    a: () => void;\n  }): Promise<{ b: string }> {\nBODY  }\n",
     ),
+    "typescript, generic": ("export class A {\n", '  f_N<B extends A["b"] = {}>(b: B): B {\nBODY  }\n'),
     "rust": ("use std::io;\n", "pub(crate) async fn f_N<T>(a: T) -> u8 {\nBODY}\n"),
     "sql": ("-- A schema\n", "CREATE TABLE f_N (\n    a integer,\n    b text\n);\n"),
     "typescript": ("export class A {\n", "  private async f_N(a: number): Promise<void> {\nBODY  }\n"),
@@ -157,3 +158,11 @@ def test_a_list_of_errors_says_when_it_is_not_all():
 
 def test_a_label_holds_no_control_codes():
     assert "\n1 ERROR [2J a b" in cut(prose, "ERROR \x1b[2J a\rb\n" + "words\n" * 5000).map
+
+
+def test_the_errors_of_a_few_files_are_a_logs_failure_and_not_an_example_in_code():
+    code = python_source(Random(1), 30)[0] + 'def last():\n    """\nValueError: only an example\n"""\n'
+    steps = "".join(f"12:00:01 INFO step {number} done\n" for number in range(500))
+    log = f"{steps}12:00:02 --- FAIL: TestDrain\n{steps}"
+    drawn = cut(files, f"/app/a.py:\n{code}\n---\n/app/job.log:\n{log}").map
+    assert "FAIL: TestDrain" in drawn and "ValueError" not in drawn
