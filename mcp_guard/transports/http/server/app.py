@@ -21,6 +21,7 @@ from mcp_guard.transports.http.server.exchange import (
     HttpExchange,
     HttpRefusal,
     Receive,
+    Refused,
     Send,
     unavailable,
 )
@@ -30,7 +31,7 @@ from mcp_guard.transports.http.server.sessions import (
     SseSession,
     StreamableSession,
 )
-from mcp_guard.wire.message import Failure, Message, Received, RequestId, requests_in
+from mcp_guard.wire.message import Batch, Failure, Message, Received, RequestId, requests_in
 from mcp_guard.wire.protocol import HANDSHAKE_REVISIONS, is_stateless
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ class HttpApp:
         with session.in_use():
             received = await exchange.read(self._settings.max_message_bytes)
             if self.stopping and (request_ids := requests_in(received)):
-                self._check_running(request_ids[0])
+                self._check_running(request_ids if isinstance(received, Batch) else request_ids[0])
             self._find(session.id, type(session))  # it may have ended while the body came
             await session.post(exchange, received)
 
@@ -183,7 +184,7 @@ class HttpApp:
             raise _wrong_method("POST")
         return self._find(exchange.headers[SESSION_HEADER], StreamableSession)
 
-    def _check_running(self, request_id: RequestId | None = None) -> None:
+    def _check_running(self, request_id: Refused = None) -> None:
         if self.stopping:
             raise unavailable("it is shutting down, and did not run this request", request_id)
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import anyio
@@ -13,6 +14,7 @@ from mcp_guard.wire.framing import FrameBuffer, one_line
 from mcp_guard.wire.message import (
     INTERNAL_ERROR,
     INVALID_REQUEST,
+    Batch,
     Failure,
     Packet,
     Received,
@@ -25,6 +27,8 @@ Event = Mapping[str, Any]
 Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
 Header = tuple[bytes, bytes]
+Refused = RequestId | list[RequestId] | None
+"""The id of a refused request, or those of a batch."""
 
 JSON_TYPE = (b"content-type", b"application/json")
 KEEP_ALIVE_SECONDS = 15.0
@@ -52,17 +56,20 @@ class HttpRefusal(Exception):
         text: str,
         *,
         code: int = INVALID_REQUEST,
-        request_id: RequestId | None = None,
+        request_id: Refused = None,
         data: object = None,
         headers: Iterable[Header] = (),
     ) -> None:
         super().__init__(text)
         self.status = status
-        self.body = error_response(request_id, code, f"mcp-guard: {text}", data).raw
+        error = partial(error_response, code=code, text=f"mcp-guard: {text}", data=data)
+        self.body = (
+            Batch.of([*map(error, request_id)]) if isinstance(request_id, list) else error(request_id)
+        ).raw
         self.headers = headers
 
 
-def unavailable(text: str, request_id: RequestId | None = None) -> HttpRefusal:
+def unavailable(text: str, request_id: Refused = None) -> HttpRefusal:
     return HttpRefusal(
         503, text, code=INTERNAL_ERROR, request_id=request_id, headers=[(b"retry-after", b"1")]
     )
@@ -183,7 +190,8 @@ class ResponseStream:
     anything else opens an event stream. So does a long silence, which needs keep-alives.
     """
 
-    def __init__(self, exchange: HttpExchange, backlog: Backlog) -> None:
+    def __init__(self, exchange: HttpExchange, backlog: Backlog, *, answers_a_batch: bool = False) -> None:
+        self.answers_a_batch = answers_a_batch
         self._exchange = exchange
         self._backlog = backlog
         self._changed = Wakeup()

@@ -7,7 +7,7 @@ a cancellation. A client that reads slowly holds up its own upstream, and nobody
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -97,8 +97,15 @@ class HttpSession(ABC):
     def end(self, reason: str) -> None:
         """Answer what still runs, and end every response."""
         self.close(reason)
-        for request_id in list(self._running):
-            self.send(errors.unanswered(request_id, reason, may_have_run=True))
+        batches: defaultdict[ResponseStream, list[Message]] = defaultdict(list)
+        for request_id, stream in list(self._running.items()):
+            error = errors.unanswered(request_id, reason, may_have_run=True)
+            if stream.answers_a_batch:  # a client that takes only JSON gets only one body
+                batches[stream].append(error)
+            else:
+                self.send(error)
+        for answers in batches.values():
+            self.send(Batch.of(answers))
         for stream in self._streams:
             stream.finish()
 
@@ -200,7 +207,7 @@ class StreamableSession(HttpSession):
         for request_id in request_ids:
             if request_id in self._running:
                 raise HttpRefusal(400, "a request with this id is still running", request_id=request_id)
-        stream = ResponseStream(exchange, self._backlog)
+        stream = ResponseStream(exchange, self._backlog, answers_a_batch=isinstance(received, Batch))
         self._running.update(dict.fromkeys(request_ids, stream))
         self._unanswered[stream] = len(set(request_ids))
         token = protocol.progress_token(received) if isinstance(received, Message) else None

@@ -106,6 +106,28 @@ async def test_a_call_is_cut_short_at_the_deadline_or_a_second_signal(start, sec
     await front.running
 
 
+@pytest.mark.parametrize("accept", ["application/json", "application/json, text/event-stream"])
+async def test_at_a_stop_each_request_of_a_batch_gets_one_error(start, accept):
+    front = start(shutdown_seconds=1000)
+    session, upstream = await front.session()
+    headers = session | {"accept": accept}
+    posted = []
+    for ids in ([1, 2, 3], [4]):
+        posted.append(front.post(json=[*map(request, ids)], headers=headers))
+        await upstream.arrivals.get()
+    front.stops.put_nowait("stop")
+    await front.http.post(
+        "/mcp", json=notification("notifications/cancelled", {"requestId": 2}), headers=session
+    )
+    refused = await front.http.post("/mcp", json=[request(5), request(6)], headers=headers)
+    assert (refused.status_code, [answer["id"] for answer in refused.json()]) == (503, [5, 6])
+    front.stops.put_nowait("stop")
+    for response, ids in zip(posted, ([1, 3], [4]), strict=True):
+        [answers] = await all_messages(await response)
+        assert [answer["id"] for answer in answers if "shutting down" in answer["error"]["message"]] == ids
+    await front.running
+
+
 async def test_open_streams_do_not_delay_a_stop_and_end_cleanly(start):
     front = start(shutdown_seconds=1000)
     session, _ = await front.session()
