@@ -22,6 +22,7 @@ from mcp_guard.wire import codec, protocol
 from mcp_guard.wire.message import Batch, Failure, Message, RequestId, notification
 
 REMEMBERED_TASKS = REMEMBERED_CLIPS = 1024
+REMEMBERED_ASKED = 10_000
 REAL_ANSWER_SECONDS = 0.5
 
 
@@ -46,7 +47,7 @@ class ResultGate:
         """`unknown` stands for the call behind output that cannot be traced to one."""
         self._requests, self._connection, self._catalog = requests, connection, catalog
         self._out, self._deadlines, self._unknown, self._new_id = requests.out, deadlines, unknown, new_id
-        self._asked: set[RequestId | None] = set()
+        self._asked: BoundedDict[RequestId | None, bool] = BoundedDict(REMEMBERED_ASKED)
         """The upstream's requests that the client has not answered."""
         self._tasks: BoundedDict[str, _Task] = BoundedDict(REMEMBERED_TASKS)
         self._clipped: BoundedDict[int, None] = BoundedDict(REMEMBERED_CLIPS)
@@ -84,15 +85,14 @@ class ResultGate:
 
     def close_asked(self, request_id: RequestId | None) -> bool:
         """Close a request that the upstream made of the client. Returns whether it was open."""
-        was_open = request_id in self._asked
-        self._asked.discard(request_id)
-        return was_open
+        return self._asked.pop(request_id, False)
 
     def reset(self) -> None:
         """Withdraw the requests of an upstream that is gone."""
         self._doubtful.clear()
-        while self._asked:
-            self._out.append(ToClient(notification(protocol.CANCELLED, {"requestId": self._asked.pop()})))
+        for request_id in self._asked:
+            self._out.append(ToClient(notification(protocol.CANCELLED, {"requestId": request_id})))
+        self._asked.clear()
 
     def _answer(self, request: Request, answer: Message, batch: Batch | None) -> None:
         self._connection.has_served = True
@@ -113,7 +113,7 @@ class ResultGate:
     def _pass_on(self, message: Message, method: str) -> None:
         """Pass on a request or a notification of the upstream."""
         if message.id is not None:
-            self._asked.add(message.id)
+            self._asked[message.id] = True
         elif method in OUTPUT_METHODS:
             self._output(message, method, None)
             return

@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from mcp_guard.guard import actions
+from mcp_guard.guard import actions, results
 from mcp_guard.wire import codec
 from mcp_guard.wire.message import Message
 from tests.guard.rig import Rig, listed
@@ -88,3 +88,16 @@ def test_a_remembered_call_keeps_its_target_and_its_meta_but_no_large_message(en
     assert (codec.loads(remembered.arguments), list(remembered.request.meta)) == ({"path": "/a"}, ["callId"])
     rig.finish_job()
     assert [record.argument_bytes > size for record in rig.records] == [True]
+
+
+def test_only_the_newest_of_the_servers_unanswered_requests_are_remembered(monkeypatch):
+    monkeypatch.setattr(results, "REMEMBERED_ASKED", 3)
+    rig = Rig()
+    for number in range(5):
+        rig.server_says({"id": number, "method": "ping"})
+    for number in (1, 2):
+        rig.client_says({"id": number, "result": {}})
+    assert [sent.id for sent in rig.sent] == [2]
+    rig.perform(rig.guard.lost("it exited"))
+    assert [message.get("id") for message in rig.got[:5]] == [0, 1, 2, 3, 4]
+    assert [message["params"]["requestId"] for message in rig.got[5:]] == [3, 4]
