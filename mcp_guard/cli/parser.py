@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NoReturn
 
 from mcp_guard.errors import ConfigError, nearest
@@ -15,8 +16,13 @@ class Parser(argparse.ArgumentParser):
             usage=usage and f"%(prog)s {usage}",
             description=description,
             allow_abbrev=False,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            # Each flag makes a formatter. Without a width, that imports shutil before a server can start.
+            formatter_class=partial(argparse.HelpFormatter, width=80),
         )
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+        return super().format_help()
 
     def add_settings(self, keys: Iterable[str]) -> None:
         from mcp_guard.config import values  # `stats` has no settings, and is spared these

@@ -56,4 +56,4 @@ def test_a_bad_flag_variable_or_file_never_starts_the_server(monkeypatch, flags,
 def test_the_server_starts_before_the_heavy_imports(flags):
     loaded = run_until_the_start(flags).stdout.split()
     assert loaded[0] == "started"
-    assert {"pydantic", "msgspec", "logging", "platformdirs", "anyio", "mcp"}.isdisjoint(loaded)
+    assert {"pydantic", "msgspec", "logging", "platformdirs", "shutil", "anyio", "mcp"}.isdisjoint(loaded)
