@@ -2,14 +2,19 @@
 
 import argparse
 import os
-from typing import NoReturn
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NoReturn
 
 from mcp_guard.cli.parser import Parser, flag_of, given
 from mcp_guard.config.load import load
 from mcp_guard.config.settings import FLAG_KEYS, Config
-from mcp_guard.config.sources import Table, expand, variable_name
+from mcp_guard.config.sources import PREFIX, Table, expand, variable_name
 from mcp_guard.config.targets import Remote, checked_header, checked_url, last_of_each, with_options
 from mcp_guard.errors import ConfigError
+
+if TYPE_CHECKING:
+    from mcp_guard.clients.entries import Entry
 
 _OAUTH_FLAGS = {
     "client_id": ("ID", "the id of an OAuth client that you registered"),
@@ -82,6 +87,24 @@ def split_command(argv: list[str]) -> tuple[list[str], list[str] | None]:
 
 def has_upstream(options: argparse.Namespace) -> bool:
     return bool(given(options, ("command", "url", "config")))
+
+
+@contextmanager
+def environment_of(entry: "Entry", added: Mapping[str, str]) -> Iterator[None]:
+    """Take on an entry's variables, and drop those of our settings that its client would not pass on."""
+    ours = dict(os.environ)
+    try:
+        for name in ours:
+            if name.startswith((PREFIX, "XDG_CONFIG_HOME")) and not entry.inherits(name):
+                del os.environ[name]
+        try:
+            os.environ.update(added)
+        except (OSError, ValueError):
+            raise ConfigError("its environment has a name or a value that no variable can have") from None
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(ours)
 
 
 def _remote(options: argparse.Namespace) -> Remote | None:

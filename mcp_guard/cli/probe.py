@@ -7,8 +7,8 @@ is read as its guard would read it: from its flags, in its environment and in it
 import argparse
 import logging
 import os
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import chdir, contextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import chdir
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,14 +17,14 @@ from typing import IO, Any, Generic, TypeVar
 
 import anyio
 
-from mcp_guard.cli.options import GuardParser, has_upstream, split_command
+from mcp_guard.cli.options import GuardParser, environment_of, has_upstream, split_command
 from mcp_guard.cli.terminal import complain
 from mcp_guard.clients.entries import CannotRewrite, Entry
 from mcp_guard.clients.guard_line import parse_options
 from mcp_guard.clients.registry import client_named
 from mcp_guard.clients.servers import entries_of, guard_table
 from mcp_guard.config.settings import Config, Server
-from mcp_guard.config.sources import PREFIX, expand
+from mcp_guard.config.sources import expand
 from mcp_guard.config.targets import Command
 from mcp_guard.errors import ConfigError
 from mcp_guard.guard.actions import CallRecord
@@ -67,39 +67,16 @@ def _guard_of(parser: GuardParser, argv: list[str], entry: Entry) -> GuardConfig
 def _config(parser: GuardParser, argv: list[str], entry: Entry) -> Config:
     table = guard_table(entry)
     own, command = split_command([expand(word, "it") for word in table["args"]])
-    variables = _inherited(entry) | {name: expand(value, "it") for name, value in table["env"].items()}
+    variables = {name: expand(value, "it") for name, value in table["env"].items()}
     folder = os.path.abspath(os.path.expanduser(expand(table["cwd"], "it")))
     if not os.path.isdir(folder):
         raise ConfigError(f"its `cwd`, {folder}, is not a folder")
-    with chdir(folder), _environment(variables):
+    with chdir(folder), environment_of(entry, variables):
         # The user's flags are laid over the entry's, but each entry has its own preset.
         options = parser.read([*own, *argv])
         options.command, options.client = command, dict(parse_options(own)).get("--client")
         config = parser.config(options)
     return replace(config, servers=tuple(_started_in(folder, server) for server in config.servers))
-
-
-def _inherited(entry: Entry) -> dict[str, str]:
-    """Our own environment, less the guard's settings where the client would not pass them on."""
-    settings = (PREFIX, "XDG_CONFIG_HOME")
-    return {
-        name: os.environ[name] for name in os.environ if entry.inherits(name) or not name.startswith(settings)
-    }
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    ours = dict(os.environ)
-    os.environ.clear()
-    try:
-        try:
-            os.environ.update(variables)
-        except (OSError, ValueError):
-            raise ConfigError("its environment has a name or a value that no variable can have") from None
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(ours)
 
 
 def _started_in(folder: str, server: Server) -> Server:

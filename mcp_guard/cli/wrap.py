@@ -6,21 +6,23 @@
 import argparse
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from mcp_guard.cli.options import environment_of
 from mcp_guard.cli.parser import Parser, flag_of, given
 from mcp_guard.cli.terminal import complain, counted, one_line, printable
-from mcp_guard.clients.entries import ClientFile, Entry, read_client_file
+from mcp_guard.clients.entries import ClientFile, Entry, read_client_file, table_at
 from mcp_guard.clients.guard_line import Option, chosen_launcher, installed_launcher, is_temporary
 from mcp_guard.clients.registry import CLIENTS, Client, client_named, config_files, find_files, is_in_project
 from mcp_guard.clients.rules import blocking_rules
 from mcp_guard.clients.secrets import masked_diff
 from mcp_guard.clients.wrapping import Plan, plan_wrap
+from mcp_guard.config.load import load, valid_layer
 from mcp_guard.config.settings import FLAG_KEYS, LISTEN_KEYS
 from mcp_guard.config.sources import Table, UnsetVariable, variable_name
-from mcp_guard.config.targets import Remote
+from mcp_guard.config.targets import OAuthOptions, Remote
 from mcp_guard.errors import ConfigError
 from mcp_guard.system.files import replace_file
 
@@ -45,13 +47,16 @@ def main(argv: list[str]) -> int:
         parser.error(f"--config names {options.config}, which is not a file")
     launcher = installed_launcher() if options.command is None else chosen_launcher(options.command)
     settings = given(options, _SETTING_KEYS)
+    valid_layer(Table(settings, flag_of))
     flags = [_option(flag_of(key), value) for key, value in (settings | given(options, ["config"])).items()]
 
     def plan_for(file: ClientFile) -> Plan:
         preset = (options.client or file.client).name
         plan = plan_wrap(file, launcher, preset, remote=options.remote, settings=flags)
-        for _, new in plan.changes if flags else ():
-            _check(new, settings)
+        for old, new in plan.changes if flags else ():
+            # One that was there before is not of our making, and may come from what only the client knows.
+            if (problem := _problem(new)) and problem != _problem(old):
+                raise ConfigError(f"{new.name} would not start, so nothing was written: {problem}")
         return plan
 
     def advice(plan: Plan) -> Iterator[str]:
@@ -68,23 +73,30 @@ def main(argv: list[str]) -> int:
     return edit_files("wrap", options, plan_for, advice)
 
 
-def _check(entry: Entry, settings: dict[str, Any]) -> None:
-    """Read an entry's flags and its config file as its guard will, so that `wrap` breaks no server."""
-    from mcp_guard.config.load import load
-
+def _problem(entry: Entry) -> str | None:
+    """Why an entry's guard would refuse its flags, variables and config file, as far as that shows here."""
     if (line := entry.guard_line) is None:
-        return
-    # What refers to a variable is left out: the client fills that in, from an environment of its own.
-    own = {key: value for key in FLAG_KEYS if (value := line.value(flag_of(key))) and not {*"${"} & {*value}}
-    path, url = line.value("--config"), line.value("--url")
-    if path is not None and not os.path.isfile(os.path.expanduser(path)):
-        path = os.devnull
+        return None
+    flags = _literal({key: line.value(flag_of(key)) for key in FLAG_KEYS})
+    variables = _literal(table_at(entry.launch, (entry.client.env_key,)))
+    if (path := line.value("--config")) is not None:
+        folder = os.path.expanduser(str(entry.launch.get("cwd") or ""))
+        path = os.path.join(folder, os.path.expanduser(path))
+        path = path if os.path.isfile(path) else os.devnull
+    url, oauth = line.value("--url"), OAuthOptions(line.value("--oauth-client-id"))
     try:
-        load(Table(own | settings, flag_of), path, Remote(url) if url else ["server"], listening=False)
-    except UnsetVariable:
-        pass
+        with environment_of(entry, variables), suppress(UnsetVariable):
+            load(
+                Table(flags, flag_of), path, Remote(url, oauth=oauth) if url else ["server"], listening=False
+            )
     except ConfigError as error:
-        raise ConfigError(f"{entry.name} would not start, so nothing was written: {error}") from None
+        return str(error)
+    return None
+
+
+def _literal(values: Mapping[str, object]) -> dict[str, str]:
+    """The values that refer to no variable. The client fills in the others, from its own environment."""
+    return {key: str(value) for key, value in values.items() if value and not re.search("[${]", str(value))}
 
 
 def _option(flag: str, value: str | bool) -> Option:

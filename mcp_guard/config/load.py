@@ -60,7 +60,7 @@ def load(
     flags: Table, path: str | None, upstream: Sequence[str] | Remote | None, *, listening: bool
 ) -> Config:
     """Read and check all settings. With no `upstream` on the command line, the file's servers are run."""
-    flags, variables, file = _valid_layer(flags), _variable_layer(), read_file(path)
+    flags, variables, file = valid_layer(flags), _variable_layer(), read_file(path)
     top = _file_layers(file.top, _TOP_KEYS)
     per_server = {key: _file_layers(table, _SERVER_TABLE_KEYS) for key, table in file.servers.items()}
     # The name picks the server table, so it is settled before the other settings.
@@ -149,7 +149,7 @@ def _runs_this_file(command: Command, path: str) -> bool:
     return os.path.realpath(given) == os.path.realpath(path)
 
 
-def _valid_layer(table: Table) -> Table:
+def valid_layer(table: Table) -> Table:
     return Table({key: _valid(table, key, value) for key, value in table.values.items()}, table.place)
 
 
@@ -168,7 +168,7 @@ def _variable_layer() -> Table:
         # One that is like none of ours is someone else's: Kubernetes makes MCP_GUARD_PORT for a service.
         elif meant := nearest(key, GENERAL_KEYS, likeness=0.75):
             raise ConfigError(f"{variable} is not a setting: did you mean {variable_name(meant)}?")
-    return _valid_layer(Table(given, variable_name))
+    return valid_layer(Table(given, variable_name))
 
 
 def _file_layers(table: Table, keys: Collection[str]) -> _FileLayers:

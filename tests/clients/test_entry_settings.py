@@ -78,6 +78,43 @@ def test_new_settings_are_judged_with_the_entrys_own_and_its_file(own, toml, fla
     assert (cause or "") in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("entry", "flags"),
+    [
+        (
+            guarded(env={"MCP_GUARD_MAX_TOOL_RESULT_BYTES": 300_000, "A": "${input:a}"}),
+            "--preview-bytes 200KB",
+        ),
+        (guarded("--config", "guard.toml", cwd="sub"), "--preview-bytes 200KB"),
+        (guarded("--config", "${HOME}/sub/guard.toml", "--preview-bytes", "200KB"), "--keep tail"),
+        (guarded("--max-tool-result-bytes", "${CAP}", "--preview-bytes", "200KB"), "--keep tail"),
+        (
+            {
+                "command": "mcp-guard",
+                "args": ["run", "--name", "a", "--url", "http://localhost", "--oauth-client-id", "i"],
+            },
+            "--config secret.toml",
+        ),
+    ],
+)
+def test_settings_that_an_entrys_guard_would_take_are_written(cli, entry, flags):
+    write("sub/guard.toml", "max_tool_result_bytes = '300KB'")
+    write("secret.toml", "servers.a.oauth.client_secret = 's'")
+    assert "Updated 1 server" in cli("wrap", with_servers({"a": entry}, ".cursor/mcp.json"), *flags.split())
+
+
+@pytest.mark.parametrize(("cap", "preview", "status"), [("bogus", "2000", 0), ("60KB", "50KB", 2)])
+def test_a_variable_that_the_client_does_not_pass_on_does_not_count(monkeypatch, cap, preview, status):
+    monkeypatch.setenv("MCP_GUARD_MAX_TOOL_RESULT_BYTES", cap)
+    path = write(".codex/config.toml", '[mcp_servers.a]\ncommand = "x"')
+    assert in_process("wrap", path, "--preview-bytes", preview).returncode == status
+
+
+def test_a_bad_setting_is_refused_even_where_no_entry_would_change():
+    done = in_process("wrap", with_servers({}, ".cursor/mcp.json"), "--keep", "bogus")
+    assert (done.returncode, "--keep should be" in done.stderr) == (2, True)
+
+
 def test_env_vars_that_is_no_list_passes_nothing_on(monkeypatch):
     monkeypatch.setenv("MCP_GUARD_KEEP", "tail")
     entry = 'command = "mcp-guard"\nargs = ["run", "--validate", "no", "--", "x"]\nenv_vars = 5'
