@@ -12,9 +12,11 @@ from typing import Literal, NamedTuple, TypeVar
 
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, Json, Members, Raw
-from mcp_guard.wire.container import LAST_SMALL_FIELDS, MAX_DEPTH, SMALL_FIELD_BYTES, Container
+from mcp_guard.wire.container import LAST_SMALL_FIELDS, SMALL_FIELD_BYTES, Container
 from mcp_guard.wire.mend import SURROGATE_ESCAPE, flatten, mend_valid_json
 from mcp_guard.wire.text import Path, abridge, jq_path, mark, utf8_floor
+
+MAX_DEPTH = 48
 
 _LEAST_LOOSE_BYTES = 1 << 16
 _LEAST_MEMBER_BYTES = len('"":0,')
@@ -105,7 +107,7 @@ class Shrinker:
         if path not in self._containers:
             parent = self._containers.get(path[:-1])
             self._containers[path] = (parent and parent.inner(value)) or Container(
-                value, self._keep, is_minified=len(value) <= self._loose_bytes
+                value, self._keep, is_minified=len(value) <= self._loose_bytes, levels=MAX_DEPTH - len(path)
             )
         return self._containers[path]
 

@@ -3,7 +3,7 @@
 Decoded whole, tiny items take thirty times their own size, and hold the GIL for all of that time.
 A run ends at a comma that looks to stand between two entries, and does if the run then parses.
 Where that guess fails, the entries are stepped over one by one. A large entry is a run of its own.
-If it is likely to be looked into, it is read in the same way, so that one scan serves every level.
+For a caller that will look into it, it is read in the same way, so that one scan serves every level.
 """
 
 import re
@@ -21,8 +21,6 @@ from mcp_guard.wire.codec import ARRAY, Json, Members, Raw
 RUN_BYTES = 1 << 16
 MOST_RUN_BYTES = 1 << 20
 """A run that one entry makes longer than this is not decoded, as that takes several times its size."""
-MAX_DEPTH = 48
-"""Below this, a list or an object is one value."""
 SMALL_FIELD_BYTES = 64
 LAST_SMALL_FIELDS = 8
 
@@ -51,9 +49,10 @@ class Container:
         keep: Collection[str] = (),
         *,
         is_minified: bool = False,
-        depth: int = 0,
+        levels: int = 0,
+        is_inner: bool = False,
     ) -> None:
-        """At a `depth` inside another container, `value` runs on past its own end."""
+        """So many `levels` of large values are read too, for `inner`. An inner `value` runs past its end."""
         text = memoryview(value)
         self.is_list = text[0] == ARRAY
         self.size = len(text)
@@ -62,16 +61,16 @@ class Container:
         """Of an object: the keys in `keep`, small fields among large ones, and its last few."""
         self.starts: list[int] = []
         """The index of each run's first entry."""
-        self._keep, self._is_minified, self._depth = keep, is_minified, depth
+        self._keep, self._is_minified, self._levels = keep, is_minified, levels
         self._runs: list[memoryview | _Entries] = []
         """Each as its text, or as its entries where they are all that there is, or one that is large."""
         self._inner: dict[int, Container] = {}
         self._brackets = (b"[", b"]") if self.is_list else (b"{", b"}")
-        if not depth and len(text) <= RUN_BYTES:
+        if not is_inner and len(text) <= RUN_BYTES:
             self._add(entries := self._parse(Raw(text)), entries, is_last=True)
             return
         self.size = self._split(text)
-        if not depth and self.size < len(text):
+        if not is_inner and self.size < len(text):
             raise ValueError("there is more after the JSON")
 
     def runs(self, first: int = 0) -> Iterator[bytes]:
@@ -171,9 +170,16 @@ class Container:
 
     def _add_large(self, text: memoryview, opening: re.Match[bytes]) -> int:
         start, inner = opening.end(), None
-        is_wanted = not (self.is_list and self.count)  # a list's later items are seldom looked into
-        if is_wanted and bytes(text[start : start + 1]) in (b"[", b"{") and self._depth < MAX_DEPTH:
-            inner = Container(text[start:], self._keep, is_minified=self._is_minified, depth=self._depth + 1)
+        # A list's later items are seldom looked into.
+        is_wanted = self._levels > 0 and not (self.is_list and self.count)
+        if is_wanted and bytes(text[start : start + 1]) in (b"[", b"{"):
+            inner = Container(
+                text[start:],
+                self._keep,
+                is_minified=self._is_minified,
+                levels=self._levels - 1,
+                is_inner=True,
+            )
         end = self._separator_at(
             text, _after_space(text, start + inner.size) if inner else after_value(text, start)
         )

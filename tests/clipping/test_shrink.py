@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import mcp_guard
 from mcp_guard import shrink_arguments, shrink_json
 from mcp_guard.clipping import shrink as shrink_module
-from mcp_guard.clipping.shrink import shrink
-from mcp_guard.wire.container import MAX_DEPTH, RUN_BYTES
+from mcp_guard.clipping.shrink import MAX_DEPTH, shrink
+from mcp_guard.wire.container import RUN_BYTES
 from tests.support.values import MARK, compact, is_part_of, rows, size, values
 
 

@@ -40,7 +40,7 @@ def check_holds(read, value):
 @given(containers, st.integers(1, 60), st.sampled_from([None, 1]))
 def test_runs_hold_every_entry_once_at_every_level(value, run_bytes, indent):
     with runs_of(run_bytes):
-        check_holds(Container(json.dumps(value, indent=indent).encode()), value)
+        check_holds(Container(json.dumps(value, indent=indent).encode(), levels=9), value)
 
 
 @settings(max_examples=300)
@@ -53,10 +53,10 @@ def test_it_refuses_just_what_a_parser_refuses(value, run_bytes, place, stray):
         json.loads(damaged)
     except ValueError:
         with runs_of(run_bytes), pytest.raises(codec.UNREADABLE):
-            Container(damaged.encode())
+            Container(damaged.encode(), levels=place % 3)
     else:
         with runs_of(run_bytes):
-            assert Container(damaged.encode()).size == len(damaged)
+            assert Container(damaged.encode(), levels=place % 3).size == len(damaged)
 
 
 @pytest.mark.parametrize("fault", ["1,,2", "1 2", "1,", "{", "tru", '"a'])
@@ -64,12 +64,17 @@ def test_a_fault_in_any_run_is_found(fault):
     good = "1," * 50_000
     for document in (f"[{good}{fault}]", f'{{"a":[{good}{fault},{good}1]}}', f"[{good}1}}"):
         with pytest.raises(ValueError, match="JSON"):
-            Container(document.encode())
+            Container(document.encode(), levels=1)
 
 
 def test_a_large_value_is_read_with_what_holds_it():
     rows = [{"id": number} for number in range(20_000)]
-    outer = Container(json.dumps({"page": {"rows": rows, "next": "b"}, "total": 9}).encode())
+    outer = Container(json.dumps({"page": {"rows": rows, "next": "b"}, "total": 9}).encode(), levels=2)
     page = outer.inner(outer.entry(0)[1])
     assert (outer.count, page.count, page.inner(page.entry(0)[1]).count) == (2, 2, 20_000)
     assert max(map(len, page.inner(page.entry(0)[1]).runs())) <= 2 * container.RUN_BYTES
+
+
+def test_it_reads_as_deep_as_the_parser_does():
+    document = b"[" * 800 + b'"%b"' % (b"x" * 70_000) + b"]" * 800
+    assert list(Container(document).runs()) == [document]
