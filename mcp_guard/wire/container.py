@@ -8,6 +8,7 @@ For a caller that will look into it, it is read in the same way, so that one sca
 
 import re
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -65,13 +66,18 @@ class Container:
         self._runs: list[memoryview | _Entries] = []
         """Each as its text, or as its entries where they are all that there is, or one that is large."""
         self._inner: dict[int, Container] = {}
+        self._last: deque[tuple[str, Raw]] = deque(maxlen=LAST_SMALL_FIELDS)
         self._brackets = (b"[", b"]") if self.is_list else (b"{", b"}")
         if not is_inner and len(text) <= RUN_BYTES:
-            self._add(entries := self._parse(Raw(text)), entries, is_last=True)
-            return
-        self.size = self._split(text)
+            self._add(entries := self._parse(Raw(text)), entries)
+        else:
+            self.size = self._split(text)
         if not is_inner and self.size < len(text):
             raise ValueError("there is more after the JSON")
+        for key, item in self._last:
+            self.strays.pop(key, None)  # to keep their order
+            self.strays[key] = _detached(item)
+        self._last.clear()
 
     def runs(self, first: int = 0) -> Iterator[bytes]:
         """Each run as a list or an object of its own."""
@@ -146,7 +152,7 @@ class Container:
         run = self._text(text[start:end])
         with suppress(ValueError):
             if b'"' in run or b"{" in run or run.rfind(b"[") > 0:
-                return self._add(text[start:end], self._parse(run), is_last=text[end] != ord(","))
+                return self._add(text[start:end], self._parse(run))
             if codec.checked(run) and run[1:-1].strip():  # to count numbers is quicker than to slice them
                 return self._add(text[start:end], range(run.count(b",") + 1))
         return False
@@ -187,7 +193,7 @@ class Container:
         if inner is not None:
             self._inner[id(value)] = inner
         run: _Entries = [value] if self.is_list else {codec.loads(opening[1]): value}
-        self._add(run, run, is_last=text[end] != ord(","))
+        self._add(run, run)
         return end
 
     def _separator_at(self, text: memoryview, place: int | None) -> int:
@@ -195,23 +201,27 @@ class Container:
             raise ValueError("the JSON has a fault")
         return place
 
-    def _add(self, run: memoryview | _Entries, entries: _Entries | range, *, is_last: bool = False) -> bool:
+    def _add(self, run: memoryview | _Entries, entries: _Entries | range) -> bool:
         if entries:
             self._runs.append(run)
             self.starts.append(self.count)
             self.count += len(entries)
         if isinstance(entries, dict):
-            self._note_strays(entries, is_last)
+            self._note_strays(entries)
         return bool(entries)
 
-    def _note_strays(self, run: Members, is_last: bool) -> None:
+    def _note_strays(self, run: Members) -> None:
         small = (key for key, item in run.items() if len(item) <= SMALL_FIELD_BYTES)
         few = list(islice(small, LAST_SMALL_FIELDS + 1))
-        last = islice(reversed(run), LAST_SMALL_FIELDS * is_last)
-        wanted = {*self._keep, *last, *(few if len(few) <= LAST_SMALL_FIELDS else ())} & run.keys()
+        wanted = {*self._keep, *(few if len(few) <= LAST_SMALL_FIELDS else ())} & run.keys()
         for key in filter(wanted.__contains__, run) if wanted else ():
-            # A `Raw` holds on to all the text that it was read from.
-            self.strays[key] = run[key].copy() if len(run[key]) < RUN_BYTES else run[key]
+            self.strays[key] = _detached(run[key])
+        self._last += reversed(list(islice(reversed(run.items()), LAST_SMALL_FIELDS)))
+
+
+def _detached(value: Raw) -> Raw:
+    """A copy of a value that is not large, as a `Raw` holds on to all the text that it was read from."""
+    return value.copy() if len(value) < RUN_BYTES else value
 
 
 def _likely_ends(

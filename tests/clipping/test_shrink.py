@@ -98,6 +98,12 @@ def test_a_huge_object_keeps_its_first_entries_whole_and_its_small_fields():
     )
 
 
+@pytest.mark.parametrize("large", ["x" * 100_000, list(range(30_000))], ids=["string", "list"])
+def test_the_last_small_fields_of_a_huge_object_survive_around_a_large_one(large):
+    value = {**{f"k{n}": n for n in range(4000)}, "total": 4000, "log": large, "next": "abc"}
+    assert list(shrink_json(value, max_bytes=4000).items())[-2:] == [("total", 4000), ("next", "abc")]
+
+
 def test_required_keys_are_the_last_to_go():
     value = {**{f"k{n}": n for n in range(2000)}, "query": "q" * 5000, **{f"z{n}": n for n in range(2000)}}
     assert "query" in json.loads(shrink(compact(value).encode(), 500, keep={"query"}).json)
