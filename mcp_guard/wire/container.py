@@ -256,7 +256,8 @@ def _after_space(text: memoryview, start: int) -> int:
 
 def _before_space(text: memoryview, end: int) -> int:
     while text[end - 1] in b" \t\r\n":
-        end -= 1
+        start = max(0, end - _LEAST_RUN_BYTES)
+        end = start + len(bytes(text[start:end]).rstrip())
     return end
 
 

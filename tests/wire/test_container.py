@@ -78,3 +78,9 @@ def test_a_large_value_is_read_with_what_holds_it():
 def test_it_reads_as_deep_as_the_parser_does():
     document = b"[" * 800 + b'"%b"' % (b"x" * 70_000) + b"]" * 800
     assert list(Container(document).runs()) == [document]
+
+
+def test_a_value_is_given_without_the_white_space_around_it():
+    space = b" \t\r\n" * 20_000
+    read = Container(b'[%b"a "%b,1%b]' % (space, space, space))
+    assert [bytes(read.entry(index)[1]) for index in range(read.count)] == [b'"a "', b"1"]
