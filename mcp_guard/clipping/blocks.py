@@ -16,7 +16,7 @@ import msgspec
 
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, OBJECT, STRING, CountedKey, Members, Raw
-from mcp_guard.wire.container import MOST_RUN_BYTES, Container
+from mcp_guard.wire.container import Container
 
 FREE_FRAMING_BYTES = 512
 """The framing of a few blocks is not counted, so that a text of just the cap's size passes."""
@@ -26,6 +26,8 @@ _TEXT_TYPE = Raw(b'"text"')
 _ONE_TEXT = re.compile(rb'\[\{"type": ?"text", ?"text": ?(?=")')
 _MANY_BLOCKS = 2000
 _LEAST_FOLDED = 32
+_MOST_DECODED_BYTES = codec.MOST_KEYS * len('"":0,')
+"""A longer run may hold a block with too many keys, so its keys are counted as they are read."""
 
 
 @dataclass(slots=True, eq=False)
@@ -218,7 +220,7 @@ _text_blocks = msgspec.json.Decoder(list[_TextBlock]).decode
 def _fold(run: bytes) -> list[Block] | None:
     """None for a run of many items that are not all blocks: to read each as text would take long."""
     with suppress(ValueError):
-        if len(run) <= MOST_RUN_BYTES and (texts := [item.text.encode() for item in _text_blocks(run)]):
+        if len(run) <= _MOST_DECODED_BYTES and (texts := [item.text.encode() for item in _text_blocks(run)]):
             return [FoldedText(texts, len(texts) * _FRAMING_BYTES, map(len, texts), is_link=False)]
     try:
         _typed_blocks(run)
@@ -250,7 +252,7 @@ def _fold_media(blocks: list[Block]) -> Iterator[Block]:
 
 def _read_run(run: bytes) -> list[Block]:
     with suppress(ValueError):
-        if len(run) <= MOST_RUN_BYTES:
+        if len(run) <= _MOST_DECODED_BYTES:
             return list(map(_read_block, codec.objects(run)))
     return list(map(_read_item, codec.items(run)))
 

@@ -94,3 +94,9 @@ def test_a_structure_that_equals_its_text_shows_the_same_preview():
     )
     notice, shown = (block["text"] for block in result["content"])
     assert result["structuredContent"] == {**json.loads(shown), "_mcp_guard": notice}
+
+
+def test_a_block_with_too_many_keys_is_read_as_text():
+    wide = IMAGE | dict.fromkeys(map(str, range(codec.MOST_KEYS)), 0)
+    (block,) = blocks.read_blocks(codec.raw([wide]), CAP)
+    assert block.text == codec.dumps(wide)
