@@ -174,15 +174,20 @@ def _distinct_members(value: Json) -> Members:
 
 def _drops_duplicate(whole: Json, shrunk: Json) -> bool:
     """Whether an object that was cut may have a key twice. One that is kept whole or left out loses none."""
-    if len(shrunk) in (len(whole), len(b"{}")) or codec.kind(shrunk) == STRING:
-        return False
-    if codec.kind(shrunk) == ARRAY:  # no other item is ever cut
-        return _drops_duplicate(_first_item(whole), _first_item(shrunk))
-    try:
-        members = _distinct_members(whole)
-    except KeyError:
-        return True
-    return any(_drops_duplicate(members[key], kept) for key, kept in codec.members(shrunk).items())
+    pairs = [(whole, shrunk)]  # no recursion, as the parser may need all of the stack
+    while pairs:
+        whole, shrunk = pairs.pop()
+        if len(shrunk) in (len(whole), len(b"{}")):
+            continue
+        if codec.kind(shrunk) == ARRAY:  # no other item is ever cut
+            pairs.append((_first_item(whole), _first_item(shrunk)))
+        elif codec.kind(shrunk) == OBJECT:
+            try:
+                members = _distinct_members(whole)
+            except KeyError:
+                return True
+            pairs += [(members[key], kept) for key, kept in codec.members(shrunk).items()]
+    return False
 
 
 def _first_item(array: Json) -> Raw:

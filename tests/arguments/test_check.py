@@ -1,3 +1,4 @@
+import inspect
 import json
 
 import pytest
@@ -169,6 +170,7 @@ def test_what_decoding_would_change_or_not_mend_is_refused(sent, schema):
         (b'{"a":[%b"{"],"a":1}' % (b'"}",' * 200), True),
         (b'{"a":[%b"{"],"b":1}' % (b'"}",' * 200), False),
         (b'{"a":[1,LONG,{"left out":1,"left out":2}]}', False),
+        pytest.param(b"1" * 900, False, id="a number that becomes null"),
     ],
 )
 def test_an_object_with_a_duplicate_key_is_never_cut(document, is_refused):
@@ -176,6 +178,12 @@ def test_an_object_with_a_duplicate_key_is_never_cut(document, is_refused):
         document.replace(b"LONG", b'"%b"' % (b"x" * 900)), None, READ_ONLY, max_argument_bytes=256
     )
     assert type(verdict) is (Refusal if is_refused else Rewrite)
+
+
+def test_arguments_nearly_too_deep_to_parse_are_shrunk():
+    depth = 960 - len(inspect.stack(0))
+    deep = b'{"a":' * depth + b'"%b"' % (b"x" * 9000) + b"}" * depth
+    assert check(deep, None, READ_ONLY, max_argument_bytes=4000).cuts
 
 
 def test_duplicate_keys_beside_a_repair_or_a_cut_stay_as_they_were_sent():
