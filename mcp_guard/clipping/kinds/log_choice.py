@@ -6,7 +6,7 @@ and a tenth of that where the line carries on a report. The stretch with the mos
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cached_property
 from heapq import heapify, heappop, heappush
 from math import log2
@@ -75,16 +75,19 @@ class LineChooser:
 
     @cached_property
     def failures(self) -> dict[int, float]:
-        """The worth of each line that may report a failure, by its start. It falls with each later repeat."""
+        """The worth of each line that may report a failure, by its start.
+
+        Of repeats, the first is worth most, as the others often follow from it. Then come the last.
+        """
         found = {*self._survey.failures, *self._survey.odd[:_MOST_ODD_LINES]}
-        starts = sorted(start for start in found if self.line(start).worth)
-        worths, repeats = {}, Counter[bytes]()
-        for start in reversed(starts):
-            line = self.line(start)
-            repeats[line.pattern] += 1
-            if repeats[line.pattern] <= _FREE_REPEATS or start == starts[0]:
-                worths[start] = line.worth - _DOUBLING * log2(repeats[line.pattern])
-        return worths
+        by_pattern = defaultdict(list)
+        for start in sorted(start for start in found if self.line(start).worth):
+            by_pattern[self.line(start).pattern].append(start)
+        return {
+            start: self.line(start).worth + _DOUBLING * (1 - log2(rank))
+            for first, *others in by_pattern.values()
+            for rank, start in enumerate([first, *others[::-1][:_FREE_REPEATS]], 1)
+        }
 
     def choose(self, budget: int) -> Selection:
         text, selection = self._text, Selection(self._text, budget)

@@ -73,17 +73,17 @@ _NAMES = [
     re.compile(rb"[^(=]*?(?<![\w$.~#])((?:[\w$.~#]++|::)++) ?(?:<[^(]*>)?(?:[(=]|: )"),
 ]
 
-_COMMENT = rb"#(?!\s*(?:include|define|if|endif|pragma)|!?\[)|//|/\*|\*|--\s|[rub]?(?:\"\"\"|'{3})"
+_COMMENT = rb"#(?!\d|\s*(?:include|define|if|endif|pragma)|!?\[)|//|/\*|\*|--\s|[rub]?(?:\"\"\"|'{3})"
 _STATEMENT = re.compile(
     b"|".join(
         [
             rb"(?:import|from|package|using|use|require|export|extern|template|typedef|static|const|let|var"
             rb"|type|pub|public|async|del|assert|raise|%b|%b) \S" % (_FUNCTION, _CONTAINER),
-            rb"impl\b|#|@\w|[\"'](?:use |\w+[\"'],$)|[(!;]+function|[\])}]|\{$|%b|(?:ALTER|INSERT|SET|GRANT) "
-            % _SQL,
+            rb"impl\b|#\D|@[\w.-]++(?![/:])|[\"'](?:use |\w+[\"'],$)",
+            rb"[(!;]+function|[\])}]|\{$|%b|(?:ALTER|INSERT|SET|GRANT) " % _SQL,
             rb"(?:end|else|try|except|finally|public|private|protected)\b(?:$|.*:)|(?:if|elif|for|with) .*:$",
             rb"[\w$.\[\]\"', ]++(?:: [^=]++)?[+|]?= |[\w$.:]++(?:\(|! ?[({])",  # an assignment, a call
-            rb"(?!\S+:\d+:)[\w.#:*(].*[;{]$|\w[\w *&:<>]++\(.*[,()]$",
+            rb"(?!\S+:\d+:|#\d)[\w.#:*(].*[;{]$|\w[\w *&:<>]++\(.*[,()]$",
             rb"(?:_?[A-Z]+_\w+|void|int|char|unsigned|bool|double|\w+ \*)[\w *]*$",  # a return type alone
         ]
     )

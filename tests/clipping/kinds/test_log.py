@@ -108,6 +108,20 @@ def test_a_report_without_the_usual_words_comes_before_a_servers_logged_requests
     assert joined(margin + line for line in report) in preview_of(lines, 4096).text
 
 
+@pytest.mark.parametrize("margin", MARGINS[1:])
+def test_a_compilers_output_under_any_margin_is_not_taken_for_source(margin):
+    warning = ["src/a.c:7:3: warning: cast drops const", "  return (char*) path;", "         ^"]
+    lines = [*warning * 300, "src/b.c:9:1: error: no such type", *warning * 300, "Error: the build stopped"]
+    assert b"no such type" in cutter_for(joined(margin + line for line in lines), "auto").cut(2048).text
+
+
+def test_of_many_like_failures_the_first_is_shown():
+    lines = [
+        line for n in range(60) for line in (f"{n}) ArgumentError: bad byte", f"  in step {n}", *served(40))
+    ]
+    assert b"\n  in step 0\n" in preview_of([*served(99), *lines], 2048).text
+
+
 def test_repeats_are_counted_and_do_not_fill_the_budget():
     lines = [*served(9000), *(f"WARN cache {n} is cold" for n in range(3000))]
     random.Random(0).shuffle(lines)
