@@ -107,6 +107,10 @@ class SchemaCost:
             values += len(_LONG_INTEGER.findall(instance)) ** 2
         return fan * values if fan <= MAX_FAN else math.inf
 
+    def bytes_within(self, steps: int) -> int:
+        """The size up to which any instance takes at most so many steps, so that it need not be looked at."""
+        return steps // self._fixed_fan if self._fixed_fan and not self._compares_items else 0
+
     def _fan_at(self, depth: int | None) -> int | None:
         """The fan for values nested at most `depth` deep, or for any. None if it has no end."""
         try:

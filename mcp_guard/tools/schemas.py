@@ -4,6 +4,7 @@ Nothing is ever fetched, and nothing slow is begun. A false refusal is worse tha
 schema cannot be judged it finds no fault.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
@@ -51,6 +52,8 @@ class Schema:
             self._document = codec.loads(raw)
             limit_patterns(self._document)
             self._cost = SchemaCost(self._document)
+            # A value takes at least two bytes, with its comma.
+            self._quick_bytes = min(2 * MOST_VALUES, self._cost.bytes_within(MAX_STEPS))
             self._validator = JsonTextValidator(
                 self._document,
                 validate_formats=check_formats,
@@ -66,19 +69,23 @@ class Schema:
             self.problem = "it is not a valid schema"
 
     def faults(self, instance: bytes) -> list[Fault]:
-        values = 1 + instance.count(b",")
-        if values > MOST_VALUES:  # only then is it worth leaving out the commas in strings
-            values = 1 + sum(outside.count(b",") for outside in outside_strings(instance))
-        if self.problem is not None or values > MOST_VALUES:
+        if self.problem is not None:
             return []
         try:
-            steps = self._cost.steps(instance, values)
-            if steps > MAX_STEPS or self._validator.is_valid(instance):
+            is_slow = len(instance) > self._quick_bytes and self._steps(instance) > MAX_STEPS
+            if is_slow or self._validator.is_valid(instance):
                 return []
-            errors = self._errors(instance, every=steps * self._fault_cost <= _MAX_STEPS_FOR_EVERY_FAULT)
+            steps = self._steps(instance) * self._fault_cost
+            errors = self._errors(instance, every=steps <= _MAX_STEPS_FOR_EVERY_FAULT)
             return [fault for error in errors for fault in read_fault(error, self._document)]
         except (*codec.UNREADABLE, Unbounded):  # past the validator's own limits, of depth or of digits
             return []
+
+    def _steps(self, instance: bytes) -> float:
+        values = 1 + instance.count(b",")
+        if values > MOST_VALUES:  # only then is it worth leaving out the commas in strings
+            values = 1 + sum(outside.count(b",") for outside in outside_strings(instance))
+        return self._cost.steps(instance, values) if values <= MOST_VALUES else math.inf
 
     def _errors(self, instance: bytes, *, every: bool) -> Iterator[ValidationError]:
         if every:

@@ -111,6 +111,12 @@ def test_too_many_values_go_unvalidated_but_commas_in_a_string_are_no_values(mon
     assert isinstance(check({"v": ['\\",' * 50]}, one(INTEGER)), Refusal)
 
 
+@pytest.mark.parametrize(("count", "is_validated"), [(10, True), (400, True), (600, False)])
+def test_the_limit_on_steps_holds_at_every_size(monkeypatch, count, is_validated):
+    monkeypatch.setattr("mcp_guard.tools.schemas.MAX_STEPS", 1000)
+    assert bool(Schema(b'{"items":{"type":"string"}}').faults(codec.dumps([0] * count))) is is_validated
+
+
 @pytest.mark.parametrize("keyword", ["const", "enum"])
 def test_a_value_that_looks_like_a_schema_stays_a_value(keyword):
     value = {"pattern": "(?=a)", "$ref": "#/a"}
