@@ -2,8 +2,8 @@
 
 Decoded whole, tiny items take thirty times their own size, and hold the GIL for all of that time.
 A run ends at a comma that looks to stand between two entries, and does if the run then parses.
-Where that guess fails, the entries are stepped over one by one. A large entry is a run of its own.
-For a caller that will look into it, it is read in the same way, so that one scan serves every level.
+Where that guess fails, the entries are stepped over, or their brackets counted. A large entry is a run
+of its own. If it is likely to be looked into, it is read in the same way, so one scan serves every level.
 """
 
 import re
@@ -11,13 +11,15 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import accumulate, chain, compress, islice
+from operator import not_
 from typing import cast
 
 import msgspec
 
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import ARRAY, Json, Members, Raw
+from mcp_guard.wire.mend import DEPTH_STEPS, blank_strings
 
 RUN_BYTES = 1 << 16
 MOST_RUN_BYTES = 1 << 20
@@ -27,10 +29,12 @@ LAST_SMALL_FIELDS = 8
 
 _LEAST_RUN_BYTES = 1 << 12
 """Runs start this short, and grow for as long as the guesses hold, as a wrong one costs a run's scan."""
-_MOST_TRIES = 32
+_MOST_TRIES = 8
 _STEPS_A_TRY = 4
 """A guess costs about as much as stepping over so many entries, so few large ones are not guessed at."""
 _MOST_STEPS = 256
+_TINY_ENTRY_BYTES = 64
+"""Smaller entries are too many to step over, so their brackets are counted."""
 _COMMA = re.compile(rb",")
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _KEY = re.compile(rb'[ \t\r\n]*("(?:[^"\\]++|\\.)*+")[ \t\r\n]*:[ \t\r\n]*')
@@ -108,7 +112,7 @@ class Container:
             if most_bytes < 0:
                 return
             sizes = [] if isinstance(run, memoryview) else list(map(len, _values(run)))
-            if sizes and (self._is_minified or sizes[0] > loose_bytes):
+            if sizes and (self._is_minified or min(sizes) > loose_bytes):
                 most_bytes -= sum(sizes)
                 yield cast(_Entries, run)
             else:
@@ -128,13 +132,19 @@ class Container:
         separators = self._separators(text)
         start, reach, end = 1, _LEAST_RUN_BYTES, _after_space(text, 1)
         tries = 4 if self.is_list else 0  # an object's few keys usually hold large values
+        are_tiny = False
         while text[end : end + 1] != self._brackets[1]:
             likely = _likely_ends(text, start, reach, separators, tries) if tries else ()
             guessed = next((end for end in likely if self._add_if_whole(text, start, end)), None)
-            end = guessed or self._add_stepwise(text, start)
-            start = end + 1
+            end = (
+                guessed
+                or (are_tiny and self._add_by_brackets(text, start))
+                or self._add_stepwise(text, start)
+            )
+            added = self.count - self.starts[-1]
+            start, are_tiny = end + 1, added >= _MOST_STEPS and end - start < added * _TINY_ENTRY_BYTES
             reach = min(RUN_BYTES, 4 * reach) if guessed else max(_LEAST_RUN_BYTES, reach // 4)
-            tries = min(_MOST_TRIES, (self.count - self.starts[-1]) // _STEPS_A_TRY)
+            tries = min(_MOST_TRIES, added // _STEPS_A_TRY)
         return end + 1
 
     def _separators(self, text: memoryview) -> list[re.Pattern[bytes]]:
@@ -156,6 +166,20 @@ class Container:
             if codec.checked(run) and run[1:-1].strip():  # to count numbers is quicker than to slice them
                 return self._add(text[start:end], range(run.count(b",") + 1))
         return False
+
+    def _add_by_brackets(self, text: memoryview, start: int) -> int | None:
+        """Add a run up to the last comma near by that no bracket encloses, if there is one."""
+        bare = blank_strings(bytes(text[start : start + RUN_BYTES]))
+        depths = [*accumulate(memoryview(bare.translate(DEPTH_STEPS)).cast("b")), -1]
+        end = depths.index(-1)
+        if end == len(bare):
+            outside = compress(reversed(range(end)), map(not_, reversed(depths[:end])))
+            end = next((at for at in outside if bare[at] == ord(",")), 0)
+        return (
+            self._separator_at(text, start + end)
+            if end and self._add_if_whole(text, start, start + end)
+            else None
+        )
 
     def _add_stepwise(self, text: memoryview, start: int) -> int:
         """Add a run of the next small entries, or else the one large entry that comes next."""

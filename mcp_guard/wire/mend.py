@@ -17,6 +17,8 @@ KEPT_DEPTH = 100
 """In a document too deep to parse, what lies below this becomes a string that holds its text."""
 
 SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+DEPTH_STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
+"""Translates each byte to what it adds to the depth, as a signed byte."""
 _LONE_SURROGATE = re.compile(
     rb"\\u[dD](?:[89abAB]HH(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F]HH)".replace(
         b"H", b"[0-9a-fA-F]"
@@ -24,7 +26,6 @@ _LONE_SURROGATE = re.compile(
 )
 _LAST_WORD = re.compile(rb"[-NI][a-zA-Z]*\Z")
 _STRING_OR_BRACKETS = re.compile(rb'"[^"]*+"?|([\[{]++)|([\]}]++)')
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 _UNMASK = bytes.maketrans(b"\xff\xfe", b'\\"')
 _CHUNK_BYTES = 1 << 16
@@ -85,6 +86,13 @@ def outside_strings(document: bytes) -> Iterator[bytes]:
         in_string ^= len(parts) % 2 == 0
 
 
+def blank_strings(piece: bytes) -> bytes:
+    """JSON text that starts outside a string, with a zero for each byte inside one."""
+    parts = _masked(piece).split(b'"')
+    parts[1::2] = map(bytes, map(len, parts[1::2]))
+    return b'"'.join(parts)
+
+
 def _decode(data: bytes, errors: str) -> Iterator[str]:
     chunks = (data[start : start + _CHUNK_BYTES] for start in range(0, len(data), _CHUNK_BYTES))
     return codecs.iterdecode(chunks, "utf-8", errors)
@@ -127,7 +135,7 @@ def _crossings(document: bytes) -> Iterator[int]:
     for piece in codec.pieces(document):
         text = b'"' * in_string + _masked(piece)
         parts = text.split(b'"')
-        steps = b"".join(parts[::2]).translate(_STEPS, _NOT_BRACKETS)
+        steps = b"".join(parts[::2]).translate(DEPTH_STEPS, _NOT_BRACKETS)
         rise = steps.count(1)
         if depth - len(steps) > KEPT_DEPTH or (
             depth <= KEPT_DEPTH and max(accumulate(memoryview(steps).cast("b"), initial=depth)) <= KEPT_DEPTH

@@ -67,6 +67,15 @@ def test_a_fault_in_any_run_is_found(fault):
             Container(document.encode(), levels=1)
 
 
+@pytest.mark.parametrize("tiny", [0, [[]], '\\",[', {"a": [1, 2]}])
+def test_tiny_entries_between_large_ones_are_not_stepped_over_one_by_one(tiny):
+    value = ([tiny] * 2500 + [[tiny] * 2500]) * 30
+    with patch.object(container, "after_value", wraps=container.after_value) as step:
+        read = Container(json.dumps(value).encode())
+    assert [item for run in read.runs() for item in json.loads(run)] == value
+    assert step.call_count < len(value) / 50
+
+
 def test_a_large_value_is_read_with_what_holds_it():
     rows = [{"id": number} for number in range(20_000)]
     outer = Container(json.dumps({"page": {"rows": rows, "next": "b"}, "total": 9}).encode(), levels=2)
