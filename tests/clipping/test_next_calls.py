@@ -10,7 +10,7 @@ from mcp_guard.clipping.outputs import Measured
 from mcp_guard.retrieval.stores import new_id, open_store
 from mcp_guard.wire.parse import parse
 from tests.clipping.clipping import next_call, preset, text, tool
-from tests.retrieval.shelf import Originals
+from tests.retrieval.originals import Originals
 from tests.support.raw_server import log_text
 from tests.support.wire_client import texts
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.retrieval.shelf import Reply, pages
+from tests.retrieval.originals import Reply, pages
 from tests.support.processes import wait_until
 from tests.support.raw_server import log_text
 from tests.support.wire_client import RAW_SERVER, STATELESS_META, guarded, prefix_shown, text_bytes, texts

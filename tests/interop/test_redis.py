@@ -9,7 +9,7 @@ import redis
 
 from mcp_guard.retrieval.stores import new_id, open_store, redis_store
 from tests.interop.programs import program
-from tests.retrieval.shelf import Originals, Reply, original, pages
+from tests.retrieval.originals import Originals, Reply, original, pages
 from tests.retrieval.stores.records import holds, put
 from tests.support.listening import listening
 from tests.support.processes import wait_until
@@ -132,11 +132,11 @@ def test_notes_reach_other_replicas_and_expire(server, replica):
 
 
 def test_the_same_key_again_replaces_and_pushes_nothing_out(server, replica):
-    shelf, kept_id = replica(store_max_bytes=10_000), new_id()
-    ask = shelf.keep("older")
+    originals, kept_id = replica(store_max_bytes=10_000), new_id()
+    ask = originals.keep("older")
     for size in range(3000, 2980, -1):
-        assert shelf.store.put(kept_id, original("x" * size))
-    assert (ask().data, shelf.ask(id=kept_id).data) == ("older", "x" * 2981)
+        assert originals.store.put(kept_id, original("x" * size))
+    assert (ask().data, originals.ask(id=kept_id).data) == ("older", "x" * 2981)
     assert int(server.admin.hget("mcp-guard:v1:sizes", "total")) == sum(server.record_sizes())
 
 
@@ -157,40 +157,40 @@ def test_an_expired_record_no_longer_counts_against_the_limit(server, replica):
 
 def test_after_a_failure_the_store_stays_away_and_then_comes_back(server, replica, monkeypatch, caplog):
     monkeypatch.setattr(redis_store, "STAY_AWAY_SECONDS", 3600)
-    shelf = replica()
-    ask = shelf.keep("text")
+    originals = replica()
+    ask = originals.keep("text")
     server.stop()
-    assert not shelf.store.put(new_id(), original("text"))
+    assert not originals.store.put(new_id(), original("text"))
     assert "cannot be read right now (ConnectionError)" in ask().error
     server.start()
-    assert not shelf.store.put(new_id(), original("text"))
+    assert not originals.store.put(new_id(), original("text"))
     assert server.record_sizes() == []
     later = redis_store.time.monotonic() + 3601
     monkeypatch.setattr(redis_store.time, "monotonic", lambda: later)
-    assert shelf.keep("again")().data == "again"
+    assert originals.keep("again")().data == "again"
     assert len(caplog.messages) == 1
 
 
 def test_a_restart_of_redis_between_calls_costs_no_result(server, replica):
-    shelf = replica()
-    shelf.keep("before")
+    originals = replica()
+    originals.keep("before")
     server.stop()
     server.start()
-    assert shelf.keep("after")().data == "after"
+    assert originals.keep("after")().data == "after"
 
 
 def test_a_wrong_password_is_named_and_not_logged(server, replica, caplog):
-    shelf = replica(server.url.replace(PASSWORD, "mistyped"))
-    assert not shelf.store.put(new_id(), original("text"))
+    originals = replica(server.url.replace(PASSWORD, "mistyped"))
+    assert not originals.store.put(new_id(), original("text"))
     assert "AuthenticationError" in caplog.text
-    assert "mistyped" not in caplog.text + shelf.ask(id=new_id()).error
+    assert "mistyped" not in caplog.text + originals.ask(id=new_id()).error
 
 
 def test_a_full_redis_is_named_and_what_it_holds_stays_readable(server, replica, caplog):
-    shelf = replica()
-    ask = shelf.keep("text")
+    originals = replica()
+    ask = originals.keep("text")
     server.admin.config_set("maxmemory", 1)
-    assert not shelf.store.put(new_id(), original("private words"))
+    assert not originals.store.put(new_id(), original("private words"))
     assert "OutOfMemoryError" in caplog.text
     assert "private words" not in caplog.text
     assert ask().data == "text"

@@ -46,9 +46,9 @@ def flush():
         documents.titled_prose,
     ],
 )
-def test_each_part_of_each_kind_is_read_by_its_name(shelf, make):
+def test_each_part_of_each_kind_is_read_by_its_name(originals, make):
     text, parts = make(Random(1), 120)
-    ask = shelf.keep(text)
+    ask = originals.keep(text)
     for name in [*list(parts)[::13], list(parts)[-1]]:
         reply = ask(section=name)
         assert parts[name].strip() in reply.data
@@ -60,40 +60,40 @@ def test_each_part_of_each_kind_is_read_by_its_name(shelf, make):
 @pytest.mark.parametrize(
     "name", ["Writer.close", "Writer::close", "writer.close()", "class Writer > def close"]
 )
-def test_a_method_comes_with_its_comment_and_decorators(shelf, name, ending):
-    reply = shelf.keep(CLASSES.replace("\n", ending))(section=name)
+def test_a_method_comes_with_its_comment_and_decorators(originals, name, ending):
+    reply = originals.keep(CLASSES.replace("\n", ending))(section=name)
     wanted = '    # Why it is kept.\n    @retry(3)\n    def close(self):\n        return "writer"'
     assert reply.data.rstrip() == wanted.replace("\n", ending)
     assert "section at line 15," in reply.status
 
 
-def test_of_several_with_one_name_the_first_is_shown_and_the_others_are_placed(shelf):
-    reply = shelf.keep(CLASSES)(section="close")
+def test_of_several_with_one_name_the_first_is_shown_and_the_others_are_placed(originals):
+    reply = originals.keep(CLASSES)(section="close")
     assert reply.data.split() == ["def", "close(self):", "return", '"reader"']
     assert "section at line 10 (first of 2; next at 15)" in reply.status
 
 
-def test_a_method_is_named_by_its_receiver(shelf):
+def test_a_method_is_named_by_its_receiver(originals):
     methods = "".join(
         f"func (w *{name}) Write() {{\n\treturn {name}\n}}\n\n" for name in ("File", "Pipe", "Log")
     )
-    reply = shelf.keep(f'package io\n\nimport "os"\n\n{methods}')(section="Pipe.Write")
+    reply = originals.keep(f'package io\n\nimport "os"\n\n{methods}')(section="Pipe.Write")
     assert reply.data == "func (w *Pipe) Write() {\n\treturn Pipe\n}\n"
 
 
-def test_overloads_that_follow_one_another_come_together(shelf):
+def test_overloads_that_follow_one_another_come_together(originals):
     overloads = "def flush(a): ...\n\n\ndef flush():\n"
-    assert shelf.keep(CLASSES.replace("def flush():\n", overloads))(section="flush").data.startswith(
+    assert originals.keep(CLASSES.replace("def flush():\n", overloads))(section="flush").data.startswith(
         overloads
     )
 
 
-def test_a_name_alone_means_the_outermost_of_that_name(shelf):
-    assert "alone" in shelf.keep(f'{CLASSES}\n\ndef close():\n    return "alone"\n')(section="close").data
+def test_a_name_alone_means_the_outermost_of_that_name(originals):
+    assert "alone" in originals.keep(f'{CLASSES}\n\ndef close():\n    return "alone"\n')(section="close").data
 
 
-def test_a_long_section_is_read_in_pages_and_can_be_searched(shelf):
-    ask = shelf.keep(CLASSES)
+def test_a_long_section_is_read_in_pages_and_can_be_searched(originals):
+    ask = originals.keep(CLASSES)
     first = ask(section="Writer", limit=60)
     rest = ask(section="Writer", offset=first.page["next_offset"])
     assert first.data + rest.data == CLASSES[CLASSES.index("class Writer") : CLASSES.index("def flush")]
@@ -101,18 +101,18 @@ def test_a_long_section_is_read_in_pages_and_can_be_searched(shelf):
 
 
 @pytest.mark.parametrize("form", ["{}:\n{}\n---\n", "==> {} <==\n{}\n", '<file path="{}">\n{}</file>\n'])
-def test_a_function_or_a_heading_of_one_of_several_files(shelf, form):
+def test_a_function_or_a_heading_of_one_of_several_files(originals, form):
     page, parts = documents.markdown_page(Random(1), 9)
     files = {"/app/io.py": CLASSES, "/app/manual.md": page, "/app/copy.py": CLASSES}
-    ask = shelf.keep("".join(form.format(*file) for file in files.items()).removesuffix("---\n"))
+    ask = originals.keep("".join(form.format(*file) for file in files.items()).removesuffix("---\n"))
     reply = ask(section="Reader.close")
     assert reply.data.split() == ["def", "close(self):", "return", '"reader"']
     assert "section at line 11 (first of 2;" in reply.status
     assert ask(section="Topic 3").data == parts["### Topic 3"]
 
 
-def test_a_section_of_a_file_inside_json(shelf):
-    assert "done" in shelf.keep(json.dumps({"content": CLASSES}))(part=".content", section="flush").data
+def test_a_section_of_a_file_inside_json(originals):
+    assert "done" in originals.keep(json.dumps({"content": CLASSES}))(part=".content", section="flush").data
 
 
 @pytest.mark.parametrize(
@@ -127,5 +127,5 @@ def test_a_section_of_a_file_inside_json(shelf):
         ('{"a": [1, 2]}', {"section": "a"}, "no sections"),
     ],
 )
-def test_a_section_that_cannot_be_read_says_why(shelf, text, arguments, cause):
-    assert cause in shelf.keep(text)(**arguments).error
+def test_a_section_that_cannot_be_read_says_why(originals, text, arguments, cause):
+    assert cause in originals.keep(text)(**arguments).error

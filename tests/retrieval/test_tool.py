@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mcp_guard.clients.limits import PRESETS
 from mcp_guard.retrieval.stores import new_id
 from mcp_guard.retrieval.tool import answer, definition
-from tests.retrieval.shelf import Reply, original, pages
+from tests.retrieval.originals import Reply, original, pages
 from tests.support.processes import modules_loaded_by
 from tests.support.values import compact
 
@@ -48,8 +48,8 @@ def test_ids_are_short_plain_and_never_repeat():
     assert all(len(text) == 16 and text.isalnum() for text in ids)
 
 
-def test_each_part_can_be_read(shelf):
-    ask = shelf.keep("one", None, "three\nmore", structured='{"a":1}')
+def test_each_part_can_be_read(originals):
+    ask = originals.keep("one", None, "three\nmore", structured='{"a":1}')
     assert ask().data == ask(part="text").data == "one\nthree\nmore"
     assert ask(part=3).data == ask(part="3").data == "three\nmore"
     assert ask(part=3, grep="more").data == "2:6:more"
@@ -57,9 +57,9 @@ def test_each_part_can_be_read(shelf):
     assert ask(part=2).error == 'Block 2 has no text. Use "part":"text", or one of: 1, 3.'
 
 
-def test_end_line_ends_a_range_however_long_and_bounds_a_search(shelf):
+def test_end_line_ends_a_range_however_long_and_bounds_a_search(originals):
     lines = [f"line {n}\n" for n in range(1, 5001)]
-    ask = shelf.keep("".join(lines))
+    ask = originals.keep("".join(lines))
     section = ask(line=10, end_line=4000)
     assert (section.data, section.page["next_offset"]) == ("".join(lines[9:4000]), None)
     assert section.status.endswith("End of the range.]")
@@ -71,9 +71,9 @@ def test_end_line_ends_a_range_however_long_and_bounds_a_search(shelf):
     assert "".join(page.data for page in pages(ask, end_line=300, limit=500)) == "".join(lines[:300])
 
 
-def test_a_string_inside_json_is_read_as_a_text_by_its_path(shelf):
+def test_a_string_inside_json_is_read_as_a_text_by_its_path(originals):
     run = {"Out": "one\ntwo\n", "a b": [json.dumps({"log": "three\nfour"})]}
-    ask = shelf.keep("ran", json.dumps(run), structured='{"Out":"five"}')
+    ask = originals.keep("ran", json.dumps(run), structured='{"Out":"five"}')
     assert ask(part=".Out", line=2).data == ask(part="2.Out", line=2).data == "two\n"
     assert ask(part="structured.Out").data == "five"
     assert ask(part='."a b"[0].log', grep="four").data == "2:6:four"
@@ -81,13 +81,13 @@ def test_a_string_inside_json_is_read_as_a_text_by_its_path(shelf):
 
 @pytest.mark.parametrize("client", PRESETS)
 @pytest.mark.parametrize("text", ["a\n" * 40_000, '"\x01\n' * 30_000], ids=["short lines", "escapes"])
-def test_pages_are_within_each_clients_own_limits_and_still_join_up(shelf, client, text):
+def test_pages_are_within_each_clients_own_limits_and_still_join_up(originals, client, text):
     limits, kept_id = PRESETS[client], new_id()
-    shelf.store.put(kept_id, original(text, cap=limits.cap))
+    originals.store.put(kept_id, original(text, cap=limits.cap))
     offset, read_so_far = 0, ""
     while offset is not None:
         arguments = json.dumps({"id": kept_id, "offset": offset, "limit": 10**6}).encode()
-        result, *_, page = answer(shelf.store, "", arguments, 1024, limits)
+        result, *_, page = answer(originals.store, "", arguments, 1024, limits)
         if client == "cline":
             assert len(json.dumps(result, separators=(",", ":"))) <= 8000
         if client == "opencode":
@@ -96,32 +96,32 @@ def test_pages_are_within_each_clients_own_limits_and_still_join_up(shelf, clien
     assert read_so_far == text
 
 
-def test_for_gemini_the_first_block_is_never_bare_json(shelf):
-    shelf.store.put("a" * 16, original("[1,2,3]"))
-    result = answer(shelf.store, "", b'{"id":"aaaaaaaaaaaaaaaa"}', 1024, PRESETS["gemini"]).result
+def test_for_gemini_the_first_block_is_never_bare_json(originals):
+    originals.store.put("a" * 16, original("[1,2,3]"))
+    result = answer(originals.store, "", b'{"id":"aaaaaaaaaaaaaaaa"}', 1024, PRESETS["gemini"]).result
     assert Reply(result).texts == ["[1,2,3]\n[text: bytes 0-7 of 7. End.]"]
 
 
-def test_the_default_part_is_the_view_that_was_clipped(shelf):
-    assert shelf.keep("short", structured='{"a":1}', text_was_clipped=False)().data == '{"a":1}'
+def test_the_default_part_is_the_view_that_was_clipped(originals):
+    assert originals.keep("short", structured='{"a":1}', text_was_clipped=False)().data == '{"a":1}'
 
 
-def test_jq_reads_a_text_as_lines_where_the_structure_only_wraps_it(shelf):
+def test_jq_reads_a_text_as_lines_where_the_structure_only_wraps_it(originals):
     log = 'a "line" of é\n' * 50
-    wrapped = shelf.keep(log, structured=compact({"content": log}))
+    wrapped = originals.keep(log, structured=compact({"content": log}))
     assert wrapped(jq="length").data == "50"
     assert wrapped(part=".content", line=-1).data == 'a "line" of é\n'
-    assert shelf.keep(log, structured=compact({"content": log, "code": 1}))(jq=".code").data == "1"
+    assert originals.keep(log, structured=compact({"content": log, "code": 1}))(jq=".code").data == "1"
 
 
-def test_a_missing_part_names_those_that_exist(shelf):
-    assert 'Use "part":"text"' in shelf.keep("text")(part="structured").error
-    assert 'Use "part":"structured"' in shelf.keep(structured="[]")(part=1).error
-    assert shelf.keep(*["x"] * 5000)(part=0).error.endswith("8, 9, …, 5000.")
+def test_a_missing_part_names_those_that_exist(originals):
+    assert 'Use "part":"text"' in originals.keep("text")(part="structured").error
+    assert 'Use "part":"structured"' in originals.keep(structured="[]")(part=1).error
+    assert originals.keep(*["x"] * 5000)(part=0).error.endswith("8, 9, …, 5000.")
 
 
-def test_quoted_numbers_and_unused_arguments_are_accepted(shelf):
-    ask = shelf.keep("0123456789")
+def test_quoted_numbers_and_unused_arguments_are_accepted(originals):
+    ask = originals.keep("0123456789")
     assert ask(offset="2", limit=3.0, line=None, grep="", jq=None, context=0, part="").data == "234"
 
 
@@ -144,45 +144,47 @@ def test_quoted_numbers_and_unused_arguments_are_accepted(shelf):
         ({"pattern": "a"}, 'no argument "pattern". Use: id, offset'),
     ],
 )
-def test_bad_arguments_are_refused_with_advice(shelf, arguments, advice):
-    assert advice in shelf.keep("text")(**arguments).error
+def test_bad_arguments_are_refused_with_advice(originals, arguments, advice):
+    assert advice in originals.keep("text")(**arguments).error
 
 
 @pytest.mark.parametrize("arguments", [b"", b"null", b"[]", b"{}", b'"id"', b'{"id":"\\ud800"}'])
-def test_a_call_without_an_id_asks_for_it(shelf, arguments):
-    assert '"id"' in Reply(answer(shelf.store, "", arguments, 1024).result).error
+def test_a_call_without_an_id_asks_for_it(originals, arguments):
+    assert '"id"' in Reply(answer(originals.store, "", arguments, 1024).result).error
 
 
-def test_arguments_sent_as_a_string_are_decoded(shelf):
-    shelf.store.put("a" * 16, original("text"))
-    assert Reply(answer(shelf.store, "", b'"{\\"id\\":\\"aaaaaaaaaaaaaaaa\\"}"', 1024).result).data == "text"
+def test_arguments_sent_as_a_string_are_decoded(originals):
+    originals.store.put("a" * 16, original("text"))
+    assert (
+        Reply(answer(originals.store, "", b'"{\\"id\\":\\"aaaaaaaaaaaaaaaa\\"}"', 1024).result).data == "text"
+    )
 
 
-def test_an_unknown_id_warns_against_repeating_an_action(shelf):
-    assert "Do not repeat a state-changing action" in shelf.ask(id=new_id()).error
+def test_an_unknown_id_warns_against_repeating_an_action(originals):
+    assert "Do not repeat a state-changing action" in originals.ask(id=new_id()).error
 
 
-def test_one_scope_cannot_read_another(shelf):
+def test_one_scope_cannot_read_another(originals):
     kept_id = new_id()
-    shelf.store.put("session" + kept_id, original("private"))
-    assert shelf.ask("session", id=kept_id).data == "private"
+    originals.store.put("session" + kept_id, original("private"))
+    assert originals.ask("session", id=kept_id).data == "private"
     for scope, asked in (("other", kept_id), ("", kept_id), ("", "session" + kept_id)):
-        assert "unknown" in shelf.ask(scope, id=asked).error
+        assert "unknown" in originals.ask(scope, id=asked).error
 
 
 @pytest.mark.parametrize("newer", ["x" + "é" * 900, "y" * 2000, "short"], ids=["split", "longer", "shorter"])
-def test_a_page_never_mixes_an_original_with_one_that_replaces_it(shelf, monkeypatch, newer):
-    kept_id, fetch = new_id(), shelf.store.fetch
-    shelf.store.put(kept_id, original("é" * 500))
+def test_a_page_never_mixes_an_original_with_one_that_replaces_it(originals, monkeypatch, newer):
+    kept_id, fetch = new_id(), originals.store.fetch
+    originals.store.put(kept_id, original("é" * 500))
 
     def fetch_and_replace(*where):
         data = fetch(*where)
-        shelf.store.put(kept_id, original(newer))
+        originals.store.put(kept_id, original(newer))
         return data
 
-    monkeypatch.setattr(shelf.store, "fetch", fetch_and_replace)
-    assert "Repeat this call" in shelf.ask(id=kept_id).error
-    assert shelf.ask(id=kept_id).data == newer  # the same one stored again does no harm
+    monkeypatch.setattr(originals.store, "fetch", fetch_and_replace)
+    assert "Repeat this call" in originals.ask(id=kept_id).error
+    assert originals.ask(id=kept_id).data == newer  # the same one stored again does no harm
 
 
 VALUES = st.none() | st.integers() | st.text() | st.sampled_from([".", "😀" * 999, "structured", 1, 10**29])
@@ -195,6 +197,6 @@ VALUES = st.none() | st.integers() | st.text() | st.sampled_from([".", "😀" * 
         max_size=3,
     )
 )
-def test_any_arguments_get_a_reply_under_the_cap(shelf, arguments):
-    reply = shelf.keep("😀 a line\n" * 300, structured=f'["{"é" * 2000}"]', cap=1024)(**arguments)
+def test_any_arguments_get_a_reply_under_the_cap(originals, arguments):
+    reply = originals.keep("😀 a line\n" * 300, structured=f'["{"é" * 2000}"]', cap=1024)(**arguments)
     assert 0 < reply.size <= 1024
