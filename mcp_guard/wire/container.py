@@ -116,7 +116,8 @@ class Container:
                 most_bytes -= sum(sizes)
                 yield cast(_Entries, run)
             else:
-                most_bytes -= len(minified := codec.minify(self._text(run))) - 1
+                minified = self._text(run) if self._is_minified else codec.minify(self._text(run))
+                most_bytes -= len(minified) - 1
                 yield self._parse(minified)
 
     def _parse(self, text: Json) -> _Entries:
@@ -244,8 +245,8 @@ class Container:
 
 
 def _detached(value: Raw) -> Raw:
-    """A copy of a value that is not large, as a `Raw` holds on to all the text that it was read from."""
-    return value.copy() if len(value) < RUN_BYTES else value
+    """A copy of a small value, as a `Raw` holds on to all the text that it was read from."""
+    return value.copy() if len(value) <= SMALL_FIELD_BYTES else value
 
 
 def _likely_ends(
