@@ -133,7 +133,8 @@ def sixty_greps():
         found = sum(
             "result" in answer and "line 00007" in "".join(texts(answer["result"])) for answer in answers
         )
-        return f"{found} answers and {len(answers) - found} errors"
+        assert found == len(answers), f"only {found} were answered"
+        return f"{found} answers"
 
 
 LOADS = {

@@ -41,6 +41,7 @@ def run(main: Callable[[], Awaitable[T]]) -> T:
     log.handlers, log.propagate = [_StderrHandler()], False
     log.setLevel(logging.INFO)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    processes.share_one_heap()
     return anyio.run(main, backend_options={"use_uvloop": sys.platform != "win32"})
 
 
@@ -110,7 +111,6 @@ async def serve_http(config: Config, host: str, port: int) -> None:
             processes.trim_heap()
 
     signals = anyio.Semaphore(0)
-    processes.share_one_heap()
     async with open_service(config) as service:
         server = HttpServer(config.settings, host, port)
         async with stop_signals(signals.release), anyio.create_task_group() as tasks:

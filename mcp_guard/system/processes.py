@@ -135,7 +135,10 @@ def limit_resources(memory_bytes: int, cpu_seconds: int) -> None:
 
 
 def share_one_heap() -> None:
-    """Keep all threads on the heap that `trim_heap` can trim to its end. Under the GIL, more gain nothing."""
+    """Keep all threads on the heap that `trim_heap` can trim to its end.
+
+    Under the GIL more gain nothing, and each would claim 64 MiB of a limited address space.
+    """
     _call_glibc("mallopt", _M_ARENA_MAX, 1)
 
 
