@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 
@@ -72,3 +73,8 @@ def oauth_url(oauth_server):
     """Of a server that asks for a sign-in, and has forgotten earlier tests' grants."""
     grants(oauth_server, "reset=3600")
     return oauth_server
+
+
+def pytest_collection_finish():
+    """Keep the collector off what is loaded by now, which it would walk on each full pass."""
+    gc.freeze()

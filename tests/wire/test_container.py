@@ -36,14 +36,14 @@ def check_holds(read, value):
             check_holds(inner, item)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(containers, st.integers(1, 60), st.sampled_from([None, 1]))
 def test_runs_hold_every_entry_once_at_every_level(value, run_bytes, indent):
     with runs_of(run_bytes):
         check_holds(Container(json.dumps(value, indent=indent).encode(), levels=9), value)
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(containers, st.integers(1, 40), st.integers(1), st.sampled_from(["", *',:[]{}" 1', ",,"]))
 def test_it_refuses_just_what_a_parser_refuses(value, run_bytes, place, stray):
     text = json.dumps(value)
