@@ -129,8 +129,7 @@ class Outline:
 
     def span(self, index: int) -> tuple[int, int]:
         """Where a part starts and ends."""
-        start, successor = self.starts[index], self._successors[index]
-        end = self.starts[successor] if successor < len(self.starts) else len(self.text)
+        start, end = self.starts[index], self._limit(index)
         if self.last_line is not None:
             end = line_end(self.text, self.last_line(start, end))
         return start if self.first_line is None else self.first_line(start), end
@@ -196,12 +195,17 @@ class Outline:
         ranked = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
         return sorted(ranked, key=self.levels.__getitem__) if self.upper_first else ranked
 
+    def _limit(self, index: int) -> int:
+        """Where the next part starts that this one does not enclose, or else the text ends."""
+        successor = self._successors[index]
+        return self.starts[successor] if successor < len(self.starts) else len(self.text)
+
     def _part(self, index: int) -> _Section:
         successor = self._successors[index]
         is_last = successor == len(self.starts)
         end = None if is_last and self.stop is not None else self._places[successor]
         if end is not None and self.last_line is not None:
-            limit = len(self.text) if is_last else self.starts[successor]
+            limit = self._limit(index)
             end -= self.text.count(b"\n", self.last_line(self.starts[index], limit), limit - 1)
         return _Section(self._places[index], end, *self.names(index))
 

@@ -1,1 +1,1 @@
-"""The ways to read a stored original: by range, grep or jq."""
+"""The ways to read a stored original: by range, section, grep or jq."""
