@@ -8,7 +8,10 @@ from random import Random
 
 import pytest
 
+from benchmarks import shapes
 from mcp_guard.clipping.kinds import diff
+from tests.arguments.documents import unmarked
+from tests.clipping.kinds import documents
 from tests.clipping.kinds.documents import html_page, markdown_page, python_source, rows, sentences
 from tests.interop.previews import call, with_preset
 from tests.interop.programs import commit_all, git
@@ -152,3 +155,27 @@ def test_a_47_kb_source_file_is_read_whole_in_two_calls(read, files_client, fold
     notice, preview = read("read_text_file", path=str(folder / "medium.py"))
     tool, arguments = next_call(notice)
     assert MARK.sub("", preview) + texts(call(files_client, tool, **arguments))[0] == text
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        shapes.log,
+        shapes.json_list,
+        shapes.table,
+        documents.python_source,
+        documents.markdown_page,
+        documents.html_page,
+        documents.unified_diff,
+        documents.several_files,
+        documents.yaml_tree,
+        documents.titled_prose,
+    ],
+)
+def test_no_kinds_preview_can_replace_its_file(files_client, folder, make):
+    text = make(300_000) if make.__module__ == shapes.__name__ else make(Random(1), 400)[0]
+    (path := folder / f"{make.__name__}.txt").write_text(text)
+    _, preview = texts(call(files_client, "read_text_file", path=str(path)))
+    for content in (preview, unmarked(preview)):
+        assert call(files_client, "write_file", path=str(path), content=content)["isError"]
+    assert path.read_text() == text
