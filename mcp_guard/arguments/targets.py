@@ -1,6 +1,6 @@
 """What a call's arguments say: the thing that they name, and the values that they would write there.
 
-A target is a path, URI or id. It is kept as a hash so short that a great many paths share each one.
+A target is a path, URI or id. It is kept as hashes so short that a great many paths share each one.
 """
 
 import posixpath
@@ -33,27 +33,41 @@ _OLD_KEY = re.compile(r"(?i)(old|original|search|find)[_-]?(text|str|string|cont
 _NEW_KEY = re.compile(r"(?i)(new|replace|replacement)[_-]?(text|str|string|content|value|code|with)?$")
 _LISTS_EDITS = re.compile(rb'(?i)\[\s*\{\s*"(old|original|search|find|new|replace)')
 _NEXT_OBJECT = re.compile(rb'\}\s*,\s*\{\s*"')
-_IS_ABSOLUTE = re.compile(r"/|~|\w+:")
+_IS_ABSOLUTE = re.compile(r"/|\w+:")
+
+
+class Name(NamedTuple):
+    """The hashes of a path or id in a call that writes."""
+
+    whole: int
+    file_name: int
+    is_relative: bool = False
 
 
 class Target(msgspec.Struct, frozen=True, array_like=True):
     """What a call read."""
 
     any_of: frozenset[int] = frozenset()
+    """The hashes of paths and of their file names, or else of a list of ids."""
     all_of: frozenset[int] = frozenset()
 
     def __bool__(self) -> bool:
         return bool(self.any_of or self.all_of)
 
-    def is_among(self, named: set[int]) -> bool:
-        return not self.any_of.isdisjoint(named) or (bool(self.all_of) and self.all_of <= named)
+    def is_among(self, named: set[Name]) -> bool:
+        if min(self.any_of, default=0) < 0:
+            # Both hashes, as among hundreds of clips some other path is likely to share one.
+            same_file = (name for name in named if name.file_name in self.any_of)
+            return any(name.is_relative or name.whole in self.any_of for name in same_file)
+        ids = {name.whole for name in named}
+        return not self.any_of.isdisjoint(ids) or (bool(self.all_of) and self.all_of <= ids)
 
 
 class Value(NamedTuple):
     """Something that a call would write, as the JSON in which it came."""
 
     json: bytes
-    named: set[int]
+    named: set[Name]
     """The targets that stand beside it."""
     is_quotation: bool = False
     """Whether it is a search pattern, a message or the like, which replaces nothing."""
@@ -88,7 +102,7 @@ def values_in(arguments: Json) -> list[Value]:
     return values
 
 
-def _values(members: Members, outer: set[int], depth: int) -> tuple[list[Value], bool]:
+def _values(members: Members, outer: set[Name], depth: int) -> tuple[list[Value], bool]:
     """The values of one object, and whether an edit was left out of them."""
     old_key = next(filter(_OLD_KEY.match, members), None)
     edit = _harmless_edit(members, old_key) if old_key else ()
@@ -147,23 +161,22 @@ def _members(arguments: Json | None) -> Members:
         return {}
 
 
-def _named(members: Members) -> set[int]:
-    """The hashes under which a read of the same thing may have been noted."""
-    named: set[int] = set()
+def _named(members: Members) -> set[Name]:
+    """The names under which a read of the same thing may have been noted."""
+    named: set[Name] = set()
     for key, raw in islice(members.items(), _MOST_ITEMS):
         if codec.kind(raw) == STRING or _ID_KEY.match(key) or _PATH_KEY.match(key):
             is_path = _PATH_KEY.match(key) is not None
             for text in map(_normal, _scalars(raw)):
-                named.update(_path_hashes(text) if is_path else [_hash(text)])
+                named.update(_path_names(text) if is_path else [Name(_hash(text), _file_name_hash(text))])
     return named
 
 
-def _path_hashes(path: str) -> Iterator[int]:
-    """Hashes of a path, of each relative one that it ends with and, if it is relative, of its name."""
-    steps = path.split("/")
-    yield from (_hash("/".join(steps[start:])) for start in range(min(len(steps), _MOST_ITEMS)))
-    if not _IS_ABSOLUTE.match(path):
-        yield _file_name_hash(path)
+def _path_names(path: str) -> Iterator[Name]:
+    """A path, and each relative one that it ends with."""
+    steps, file_name, is_relative = path.split("/"), _file_name_hash(path), not _IS_ABSOLUTE.match(path)
+    for start in range(min(len(steps), _MOST_ITEMS)):
+        yield Name(_hash("/".join(steps[start:])), file_name, is_relative)
 
 
 def _scalars(raw: Json) -> list[str]:
@@ -181,7 +194,7 @@ def _scalars(raw: Json) -> list[str]:
 def _normal(target: str) -> str:
     if target.startswith("file://"):
         target = unquote(target.removeprefix("file://"))
-    return posixpath.normpath(target.replace("\\", "/")).casefold()
+    return posixpath.normpath(target.replace("\\", "/")).removeprefix("~/").casefold()
 
 
 def _hash(target: str) -> int:

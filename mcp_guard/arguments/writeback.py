@@ -137,7 +137,7 @@ class _Text:
         """Whether any clip has one of its hashes. This rules out most values at once."""
         if not self._shown or (not self.has_mark and len(self.value.json) < _LEAST_VALUE_BYTES):
             return False
-        if self._shown.known(self.value.named):
+        if self._shown.known(name.file_name if name.is_relative else name.whole for name in self.value.named):
             return True
         return not self.value.is_nested and bool(self._known_runs or self._shown.known([self.opening]))
 

@@ -1,6 +1,7 @@
 """The write-back table, row by row. tests/interop/test_write_back.py has the real servers."""
 
 import base64
+import itertools
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_guard.arguments import shown
+from mcp_guard.arguments.targets import target_of
 from mcp_guard.arguments.writeback import could_write_back
 from mcp_guard.clipping.call import Call
 from mcp_guard.config.settings import Settings
@@ -130,6 +132,10 @@ def test_a_shown_field_is_refused_as_a_string_or_in_its_object_and_the_whole_fie
         ({"path": "/a/b.md"}, {"file_path": "/a/./b.md"}, EACH_TIME),
         ({"path": "/a/b.md"}, {"path": "b.md"}, EACH_TIME),
         ({"path": "a/b.md"}, {"path": "/root/a/b.md"}, EACH_TIME),
+        ({"path": "/home/me/b.md"}, {"path": "~/b.md"}, EACH_TIME),
+        ({"path": "~/b.md"}, {"path": "/home/me/b.md"}, EACH_TIME),
+        ({"path": "/a/b.md"}, {"doc": "/a/b.md"}, EACH_TIME),
+        ({"doc": "/a/b.md"}, {"path": "/a/b.md"}, EACH_TIME),
         ({"uri": "file:///a/b%20c.md"}, {"path": "/a/b c.md"}, EACH_TIME),
         ({"path": "C:\\A\\b.md"}, {"path": "c:/a/b.md"}, EACH_TIME),
         ({"paths": ["/a", "/b"]}, {"path": "/b"}, EACH_TIME),
@@ -143,6 +149,19 @@ def test_a_shown_field_is_refused_as_a_string_or_in_its_object_and_the_whole_fie
 )
 def test_which_calls_name_the_same_target(client, read, write, outcome):
     assert client.write_twice(**write, content=unmarked(client.read(NOTES, **read))) == outcome
+
+
+def test_paths_that_share_one_of_their_two_hashes_are_not_the_same_target(clients):
+    def hashes(path):
+        return target_of(json.dumps({"path": path}).encode()).any_of
+
+    client, own = clients(max_tool_result_bytes=131_072), hashes("/code.py")
+    for shared in own:
+        paths = (f"/{number}.csv" for number in itertools.count())
+        client.read(FILES["rows.csv"], path=next(path for path in paths if hashes(path) & own == {shared}))
+    assert client.write_twice(path="/code.py", content=f"# Title\n{A_MARK}") == ONCE
+    client.read(FILES["code.py"], path="/code.py")
+    assert client.write_twice(path="/code.py", content=FILES["code.py"].replace("value", "item")) == PASSES
 
 
 @pytest.mark.parametrize(
