@@ -20,6 +20,8 @@ _LEAST_KIND_BYTES = 512
 _MANY_RECORDS = 24
 _SMALL_OBJECT_BYTES = 4096
 _MOST_SIBLINGS = 2000
+_MOST_BRANCHES = 64
+"""About how many branches on one level of a tree are shown in part. More would each show next to nothing."""
 _BASE64_OPENING = re.compile(rb"(?:data:[\w/+.;=-]{0,80},)?(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[\w+/-]{60}")
 _BASE64_BYTES = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=-_\r\n"
 _BASE64_SHOWN_BYTES = 24
@@ -37,9 +39,11 @@ class KindShrinker(Shrinker):
         """The lists whose items hold lists of their own kind."""
         self._cutter_for = cutter_for
         self._may_shrink_items, self._lost_required = True, False
+        self._least_branch_bytes = 0
 
     def shrink(self, budget: int) -> Shrunk:
         self.previews, self._may_shrink_items, self._lost_required = {}, True, False
+        self._least_branch_bytes = budget // _MOST_BRANCHES
         shrunk = super().shrink(budget)
         if not self._lost_required:
             return shrunk
@@ -75,6 +79,8 @@ class KindShrinker(Shrinker):
     def _items(self, container: Container, items: list[Raw], budget: int, path: Path) -> list[Raw]:
         if not self._may_shrink_items:
             return super()._items(container, items, budget, path)
+        if budget < self._least_branch_bytes and path[:-2] in self.trees:
+            return []  # its share goes to its larger siblings
         if (siblings := self._siblings(container, budget, path)) is not None:
             return siblings
         if (

@@ -4,10 +4,11 @@ Most lists are uniform. A decoder made for the layout of the first run then read
 faster, and proves each value's type on the way.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, islice, repeat, zip_longest
-from operator import itemgetter
+from functools import reduce
+from itertools import islice, repeat, zip_longest
+from operator import iadd, itemgetter
 from typing import Any
 
 import msgspec
@@ -45,7 +46,7 @@ def columns_by_key(objects: Sequence[dict[str, Any]], keys: Sequence[str]) -> Co
 
 def columns_by_position(rows: Sequence[list[Any]], most: int) -> Columns:
     if len(widths := set(map(len, rows))) == 1:  # three times as fast
-        return {at: (list(map(itemgetter(at), rows)), Any) for at in range(min(most, *widths))}
+        return dict(enumerate(zip(_transposed(rows, *widths), repeat(Any, most), strict=False)))
     return {
         at: (values, Any) for at, values in enumerate(islice(zip_longest(*rows, fillvalue=MISSING), most))
     }
@@ -53,8 +54,8 @@ def columns_by_position(rows: Sequence[list[Any]], most: int) -> Columns:
 
 def struct_columns(structs: Sequence[Any]) -> Columns:
     first = structs[0]
-    columns = zip(*map(msgspec.structs.astuple, structs), strict=True)
     layouts = first.__annotations__.values()
+    columns = _transposed(map(msgspec.structs.astuple, structs), len(layouts))
     return dict(zip(first.__struct_encode_fields__, zip(columns, layouts, strict=True), strict=True))
 
 
@@ -70,6 +71,16 @@ def is_struct(layout: Layout) -> bool:
     return isinstance(layout, msgspec.StructMeta)
 
 
+def flattened(rows: Iterable[Sequence[Any]]) -> list[Any]:
+    """As `chain` would give them, in half the time."""
+    return reduce(iadd, rows, [])
+
+
+def _transposed(rows: Iterable[Sequence[Any]], width: int) -> Iterator[list[Any]]:
+    cells = flattened(rows)
+    return (cells[at::width] for at in range(width))
+
+
 def _layout(values: Sequence[Any], depth: int) -> Layout:
     types = set(map(type, values))
     if types in ({str}, {bool}):
@@ -77,7 +88,7 @@ def _layout(values: Sequence[Any], depth: int) -> Layout:
     if types and types <= {int, float}:
         return NUMBER
     if types == {list} and depth < _MOST_DEPTH:
-        return list[_layout(list(chain.from_iterable(values)), depth + 1)]  # type: ignore[misc]
+        return list[_layout(flattened(values), depth + 1)]  # type: ignore[misc]
     is_small = types == {dict} and depth < _MOST_DEPTH and 0 < len(values[0]) <= _MOST_KEYS
     if is_small and len(values) >= LEAST_ALIKE and (columns := alike_columns(values)):
         fields = [(f"f{at}", _layout(column, depth + 1)) for at, (column, _) in enumerate(columns.values())]

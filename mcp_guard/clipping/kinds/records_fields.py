@@ -21,6 +21,7 @@ from mcp_guard.clipping.kinds.records_columns import (
     alike_columns,
     columns_by_key,
     columns_by_position,
+    flattened,
     is_struct,
     struct_columns,
 )
@@ -123,12 +124,12 @@ class Field:
             )
             self._add_kind(kind, column, place, layout)
             return
-        types = list(map(type, column))
-        present = set(types)
+        present = set(map(type, column))
         kinds = sorted({_KINDS[each] for each in present})
         if len(kinds) == 1:
             self._add_kind(kinds[0], column, place)
             return
+        types = list(map(type, column))
         for kind in kinds:
             wanted = {each for each in present if _KINDS[each] == kind}
             if kind in ("missing", "null"):
@@ -262,7 +263,7 @@ class Field:
         if self._are_rows:
             self.has_more |= max(map(len, column)) > _LATE_KEYS
             self._add_to_children(columns_by_position(column, _LATE_KEYS), place)
-        elif (items := list(chain.from_iterable(column))) and (child := self._child(None)) is not None:
+        elif (items := flattened(column)) and (child := self._child(None)) is not None:
             ends: list[int] = []
 
             def holder(index: int) -> int:

@@ -44,6 +44,14 @@ def test_a_tree_keeps_every_sibling_at_its_top_and_some_below():
     assert "look empty are not" in preview.map
 
 
+def test_a_large_budget_shows_some_branches_well_rather_than_a_little_of_each():
+    tree = [folder(f"pkg{n}", 3) for n in range(8)]
+    preview, shown = cut(tree, 131_072)
+    assert all(len(top["children"]) == 12 for top in shown)
+    assert preview.text.count(b'"file"') > 4 * preview.text.count(b"[]")
+    assert len(preview.text) > 100_000
+
+
 def test_siblings_that_do_not_fit_are_named_in_the_map():
     tree = [folder(f"pkg{n}", 1) for n in range(150)]
     preview, shown = cut(tree)
