@@ -27,7 +27,7 @@ from mcp_guard.clipping.kinds.outline import (
     take_start_of,
 )
 from mcp_guard.clipping.kinds.preview import Cutter, Preview
-from mcp_guard.wire.text import text_start
+from mcp_guard.wire.text import abridge, text_start
 
 _LEAST_SHARE_BYTES = 900
 _MOST_CAPTION_LINES = 8
@@ -264,20 +264,21 @@ def _draw(files: Sequence[_ChangedFile], room: int, *, is_complete: bool) -> str
     if not is_complete:
         totals = f"{totals} That is up to line {files[-1].end_line}; the rest was not counted."
     full = f"{totals} As line-end_line, name, status, lines added and removed:"
-    short = f"{totals} As line (end_line is before the next), name, status if not M, lines added and removed:"
+    legend = "As first line, name, status unless modified, lines added and removed:"
     deepest = 1 if commits > 1 else max(file.path.count("/") for file in files)
     depths = range(min(max(deepest, 1), _MOST_DEPTH), 0, -1)
     if len(files) * _LEAST_ROW_BYTES <= room:
         groupings = [_groups(files, depth, by_commit=commits > 1) for depth in depths]
-        for heading in (full, short):
+        for heading in (full, f"{totals} {legend}"):
             for groups in groupings:
                 rows = [heading, *(row for group in groups for row in group.rows(full=heading is full))]
                 if size(rows) <= room:
                     return "\n".join(rows)
-    drawn = ""
+    most = max(files, key=lambda file: file.added + file.removed)  # a folder's row would hide it
+    heading, drawn = f"{totals} Most changed: {abridge(most.path, 60)}. {legend}", ""
     for depth in reversed(depths):
         groups = _groups(files, depth, by_commit=commits > 1)
-        if len(groups) * _LEAST_ROW_BYTES > room or not (deeper := _summarised(short, groups, room)):
+        if len(groups) * _LEAST_ROW_BYTES > room or not (deeper := _summarised(heading, groups, room)):
             break
         drawn = deeper
     return drawn or _first_groups(totals, groups, room)

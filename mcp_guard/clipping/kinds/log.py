@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from mcp_guard.clipping.kinds.lines import Selection, compile_bytes, line_numbers
+from mcp_guard.clipping.kinds.lines import Selection, compile_bytes, line_end, line_numbers, line_start
 from mcp_guard.clipping.kinds.log_choice import LineChooser
 from mcp_guard.clipping.kinds.log_survey import Survey, repeats, sample_lines
 from mcp_guard.clipping.kinds.log_words import (
@@ -88,7 +88,10 @@ class _LogCutter:
         not_shown = _sentence("Failures not shown include lines", named, room)
         room += len(common.encode()) - len(not_shown.encode())
         sentences = max(common, _sentence(*self._commonest, min(room, budget // 5)), key=len), not_shown
-        resume = _around(numbers[hidden[0]]) if hidden else self._next_call(selection)
+        if hidden:
+            resume = self._around(selection, hidden[0], numbers[hidden[0]], _LINES_A_CALL // 4)
+        else:
+            resume = self._next_call(selection)
         return selection.preview(resume, "\n".join(filter(None, sentences)))
 
     @cached_property
@@ -127,17 +130,21 @@ class _LogCutter:
         for failure in self.errors[:1]:
             start, end = max(stretch for stretch in stretches if stretch[0] <= failure)
             if end < len(self._text) and self._chooser.line(end).carries_on:
-                [line] = line_numbers(self._text, [end])
-                return {"line": line, "end_line": line + _LINES_A_CALL - 1}
+                return self._around(selection, end, line_numbers(self._text, [end])[0], 0)
             if start:
-                [line] = line_numbers(self._text, [start])
-                return {"line": max(1, line - _LINES_A_CALL), "end_line": line - 1}
+                above = line_start(self._text, start - 1)
+                return self._around(selection, above, line_numbers(self._text, [above])[0], _LINES_A_CALL - 1)
         whole_start = stretches and stretches[0][0] == 0 and stretches[0][1] < len(self._text)
         return {"offset": stretches[0][1] if whole_start else 0}
 
-
-def _around(line: int) -> Resume:
-    return {"line": max(1, line - _LINES_A_CALL // 4), "end_line": line + _LINES_A_CALL * 3 // 4}
+    def _around(self, selection: Selection, start: int, number: int, most_above: int) -> Resume:
+        """The call for a line that is not shown, and for those near it that are not either."""
+        text, first, last, end = self._text, number, number, line_end(self._text, start)
+        while number - first < most_above and start and not selection.shows(start - 1):
+            first, start = first - 1, line_start(text, start - 1)
+        while last - first < _LINES_A_CALL - 1 and end < len(text) and not selection.shows(end):
+            last, end = last + 1, line_end(text, end)
+        return {"line": first, "end_line": last}
 
 
 def _phrase(words: list[bytes], line: bytes) -> bytes:

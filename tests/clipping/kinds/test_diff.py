@@ -84,6 +84,11 @@ def test_too_many_files_are_counted_by_folder():
         assert tuple(sums) == counts(text)
 
 
+def test_the_most_changed_file_is_named_where_folders_hide_it():
+    text = unified_diff(Random(3), 400)[0] + file_diff(Random(1), "deep/inside/big.py", 2000)
+    assert "Most changed: deep/inside/big.py. " in cut(text, 4000).map
+
+
 def test_a_mails_signature_and_message_are_not_changed_lines():
     mail = (
         "From {0} Mon Sep 17 00:00:00 2001\nSubject: [PATCH] Fix it\n\n- a point\n---\n a | 2 +-\n\n"

@@ -166,6 +166,15 @@ def test_the_next_call_goes_on_with_a_report_that_was_cut_short():
     assert lines[first - 1].encode() in preview.text
 
 
+def test_the_next_call_stops_where_the_preview_or_the_log_goes_on():
+    rng = random.Random(0)
+    frames = [f"    at {name(rng)}.{name(rng)} {name(rng) * 6}" for _ in range(50)]
+    lines = [*served(500), "TypeError: no such route", *frames]
+    preview = preview_of(lines, 2048)
+    hidden = [number for number, line in enumerate(frames, 502) if line.encode() not in preview.text]
+    assert preview.resume == {"line": hidden[0], "end_line": hidden[-1]}
+
+
 @pytest.mark.parametrize("size", [5000, 200_000])
 def test_a_very_long_line_keeps_its_ends_and_its_failure(size):
     line = f"begin {'é ' * size} ERROR no space left {'é ' * size} finish"
@@ -279,7 +288,7 @@ def check_map(original, preview):
         assert original.decode().count(json.loads(quoted)) == int(count)
     for number in not_shown(preview.map):
         assert "error" in lines[number - 1].lower()
-    assert 1 <= preview.resume.get("line", 1) <= len(lines)
+    assert 1 <= preview.resume.get("line", 1) <= preview.resume.get("end_line", 1) <= len(lines)
     assert preview.resume.get("offset", 0) < len(original)
 
 
