@@ -106,7 +106,7 @@ class _HttpProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self.parser = _UpgradeDecliner(self)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._header_bytes += len(data)
         super().data_received(data)
         if self._header_bytes > _MOST_HEADER_KIB << 10 and not self.transport.is_closing():
