@@ -11,15 +11,18 @@ with atheris.instrument_imports(include=["mcp_guard"]):
     from mcp_guard.clipping.kinds.records import likely_formats
     from mcp_guard.wire import codec
 
-from tests.clipping.kinds.records import FORMATS, as_csv, orders
+from tests.clipping.kinds.records import FORMATS, as_csv, orders, printed
 
 ORDERS = orders(30)
 SAMPLES = [
     *(FORMATS[name](ORDERS) for name in ("csv", "tsv", "markdown", "repr", "json lines", "indented values")),
     as_csv(ORDERS, delimiter=";", quoting=1, lineterminator="\r\n"),
+    printed(ORDERS, " {} | {} | {} | {} | {}", "---+---", "(30 rows)"),
+    printed(ORDERS, "│ {} │ {} │ {} │ {} │ {} │", "├──┼──┤"),
+    printed(ORDERS, "{:3} {:16} {:8} {:9} {}", f"--- {'-' * 16} -------- --------- -----"),
 ]
 PIECES = [
-    *"\"'\\,;|\t\n\r .-+e0[]{}():é😀\ufeff\x00\x01",
+    *"\"'\\,;|\t\n\r .-+e0[]{}():│é😀\ufeff\x00\x01",
     *(
         "\r\n",
         '""',

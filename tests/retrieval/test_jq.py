@@ -75,7 +75,7 @@ def test_a_list_sent_a_block_an_item_is_read_whole_as_text(originals):
 
 
 @pytest.mark.parametrize(
-    "text", ["plain words", "2027 was the year", '{"a":1}\n{"cut off', "[1] Done  make all"]
+    "text", ["plain words", "2027 was the year", '{"a":1}\n[no JSON]', "[1] Done  make all"]
 )
 def test_other_text_is_a_list_of_lines(originals, text):
     ask = originals.keep(text)
@@ -83,6 +83,12 @@ def test_other_text_is_a_list_of_lines(originals, text):
     assert json.loads(reply.data) == text.splitlines()
     assert "read as a list of lines" in reply.status
     assert f"line {len(text.splitlines())}, column" in ask(jq=".a").error
+
+
+def test_json_lines_that_stop_inside_the_last_are_read_without_it_and_say_so(originals):
+    reply = originals.keep('{"a":1}\n{"a":2}\n{"cut off')(jq="[inputs.a]")
+    assert reply.data == "[1,2]"
+    assert "without its last line" in reply.status
 
 
 def test_a_table_is_read_before_the_structure_that_repeats_it(originals):

@@ -4,22 +4,26 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from operator import itemgetter
 
-from mcp_guard.clipping.kinds.lines import Selection
+from mcp_guard.clipping.kinds.lines import Selection, line_numbers
 from mcp_guard.clipping.kinds.preview import Cutter, Preview, Resume
 from mcp_guard.clipping.kinds.records_formats import JsonValues, PythonRepr, Records
 from mcp_guard.clipping.kinds.records_map import Profile
-from mcp_guard.clipping.kinds.table_formats import MarkdownTable, TableRecords
+from mcp_guard.clipping.kinds.table_formats import TableRecords
+from mcp_guard.clipping.kinds.table_printed import AlignedTable, RuledTable
 from mcp_guard.clipping.shrink import shrink
 from mcp_guard.wire import codec
 from mcp_guard.wire.text import mark, utf8_floor
 
+_FORMATS = (JsonValues, PythonRepr, RuledTable, AlignedTable, TableRecords)
 _LEAST_RECORDS = 2
 _MOST_REPR_BYTES = 10_000_000
 """What jq's process converts well within its time."""
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
+_WORD = re.compile(rb"\w")
 _INDENT = re.compile(rb"[\r\n]\s*")
 
 
@@ -34,7 +38,7 @@ def read(text: bytes) -> Cutter | None:
 
 def likely_formats(text: bytes) -> Iterator[Records]:
     """Each format that the text opens in. Only reading all of it tells."""
-    return filter(None, (each.find(text) for each in (JsonValues, PythonRepr, MarkdownTable, TableRecords)))
+    return filter(None, (each.find(text) for each in _FORMATS))
 
 
 class _RecordCutter:
@@ -62,6 +66,8 @@ class _RecordCutter:
     def cut(self, budget: int) -> Preview:
         records, text = self._records, self._text
         count = f"{self.profile.count} {records.unit}"
+        if self._line_after:
+            count += f" before line {self._line_after}"
         openings = (f"{records.name}: {count} (jq reads it as {records.in_jq}).", f"{count}.")
         told = next(filter(None, (self.profile.map(each, self._find, budget // 2) for each in openings)), "")
         selection = Selection(text, budget - len(told.encode()))
@@ -81,6 +87,13 @@ class _RecordCutter:
         else:
             selection.take(0, end)
         return selection.preview(self._resume(shown, end), told)
+
+    @cached_property
+    def _line_after(self) -> int:
+        """The line of what follows the records and is not counted, such as a total. 0 if nothing does."""
+        end = self._records.end
+        has_more = self._text.endswith(b"\n", 0, end) and _WORD.search(self._text, end)
+        return line_numbers(self._text, [end])[0] if has_more else 0
 
     def _resume(self, shown: int, end: int) -> Resume:
         if isinstance(self._records, PythonRepr):

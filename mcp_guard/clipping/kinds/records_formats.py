@@ -1,6 +1,6 @@
 """Texts that hold records and are not one JSON value: values in a row, and Python's `repr` of a list.
 
-The preview and jq read them through the same classes. `table_formats.py` has the tables.
+The preview and jq read them through the same classes. The `table_` modules have the tables.
 """
 
 import ast
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from mcp_guard.clipping.kinds.lines import line_start
 from mcp_guard.clipping.kinds.records_columns import Columns
 from mcp_guard.wire import codec
 from mcp_guard.wire.codec import Raw
@@ -82,12 +83,12 @@ class JsonValues(Records):
         is_likely = text[start : start + 1] in (b"{", b"[") and _NEXT_VALUE.search(
             text, start, MOST_RUN_BYTES
         )
-        return cls(text, start, len(text)) if is_likely else None
+        return cls(text, start, _before_torn_line(text)) if is_likely else None
 
     def runs(self) -> Iterator[Run]:
         start = self.start
         while start < self.end:
-            boundary = _NEXT_VALUE.search(self.text, start + RUN_BYTES)
+            boundary = _NEXT_VALUE.search(self.text, start + RUN_BYTES, self.end)
             end = boundary.end() if boundary else self.end
             if end - start > MOST_RUN_BYTES:
                 raise ValueError("a record is too large")
@@ -103,7 +104,7 @@ class JsonValues(Records):
     def as_json(self) -> bytes:
         for _ in self.runs():
             pass
-        return self.text[self.start :]
+        return self.text[self.start : self.end]
 
 
 class PythonRepr(Records):
@@ -153,6 +154,17 @@ class PythonRepr(Records):
                 break
             else:
                 raise ValueError("not a repr")
+
+
+def _before_torn_line(text: bytes) -> int:
+    """Where the values end. A log that is still being written may stop inside its last."""
+    last = line_start(text, len(text) - 1)
+    if text.startswith((b"{", b"["), last):
+        try:
+            _raw_values(memoryview(text)[last : len(text) - text.endswith(b"\n")])
+        except msgspec.DecodeError as error:
+            return last if "truncated" in str(error) else len(text)
+    return len(text)
 
 
 def repr_as_json(text: bytes) -> bytes:

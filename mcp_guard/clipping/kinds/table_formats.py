@@ -1,7 +1,6 @@
-"""Tables: CSV with any usual delimiter, TSV, and Markdown.
+"""Tables with a delimiter, such as CSV and TSV, and the reading of rows that every table shares.
 
 Logs and prose have commas too, so a table needs a header that is unlike its rows, and rows of one width.
-A column holds numbers if most of its cells are numbers, and none has a leading zero as ids do.
 """
 
 import csv
@@ -10,60 +9,71 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, islice, zip_longest
+from itertools import accumulate, islice, pairwise, zip_longest
 from typing import Any
 
-from mcp_guard.clipping.kinds.records_columns import MISSING, NUMBER, Layout
+from mcp_guard.clipping.kinds.lines import line_start
+from mcp_guard.clipping.kinds.records_columns import MISSING, Layout
 from mcp_guard.clipping.kinds.records_formats import Records, Run
+from mcp_guard.clipping.kinds.table_numbers import A_NUMBER, BLANKS, NumberColumn
 from mcp_guard.wire import codec
 from mcp_guard.wire.container import MOST_RUN_BYTES, RUN_BYTES
 from mcp_guard.wire.text import text_start
 
-_DELIMITERS = {"\t": "TSV", ",": "CSV", ";": "CSV", "|": "A table"}
-_SAMPLE_BYTES = 1 << 14
+SAMPLE_BYTES = 1 << 14
+FOOT_LINES = 3
+
+_DELIMITERS = "\t,;|"
+_FORMATS = {"\t": "TSV", ",": "CSV", ";": "CSV"}
 _SAMPLE_ROWS = 40
-_TITLE_ROWS = 6
-_FOOT_LINES = 3
-_FRAME_BYTES = 2048
+_TITLE_ROWS = 10
+_MOST_FOOT_BYTES = 2048
+_COLUMNS_A_RUN = 32
+"""Each column of each run has its cost, so a wider table is read in longer runs."""
 _NAME = re.compile(r"[^{}\x00-\x08\x1b]{0,120}")
 _NOT_A_NAME = re.compile(r"\d:\d\d|://|^[-+.]?\d[\d.,]*$")
 _YEAR = re.compile(r"(?:19|20)\d\d")
-_NOT_A_TITLE = re.compile(rb"^(?:diff |@@ |--- )", re.MULTILINE)
+_OF_A_DIFF = re.compile(rb"^(?:diff |@@ |--- )", re.MULTILINE)
 _DIGITS = re.compile(r"\d+")
-_NUMBER = re.compile(r" *-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})? *")
-_NUMBER_BYTES = b"0123456789.,-+eE "
-_LEADING_ZERO = re.compile(r"0[0-9]+")
-_DECIMAL_COMMA = re.compile(r"-?[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})")
 _TOTALS = re.compile(rb'(?i)"?(?:grand )?(?:totals?|sum):?"?[,;\t|]')
 _CLOSING_QUOTE = re.compile(rb'(?:[^"]++|"")*+"')
 _LAST_ROW = "\x01"
-_RULE = re.compile(rb"\n(?=[^\n]*[|+])[ |:+]*-[-| :+]*\r?\n")
-_AFTER_MARKDOWN = re.compile(rb"\n(?![^\n|]*+\|)")
-_PIPE = re.compile(r"(?<!\\)\|")
 
 
 class TableRecords(Records):
     unit = "rows"
 
-    def __init__(self, text: bytes, start: int, end: int, delimiter: str, header: Sequence[str]) -> None:
+    def __init__(
+        self,
+        text: bytes,
+        start: int,
+        end: int,
+        delimiter: str,
+        header: Sequence[str],
+        *,
+        has_quoting: bool = False,
+    ) -> None:
         """A table with no header has an empty name for each column."""
         super().__init__(text, start, end)
-        self.name = _DELIMITERS[delimiter]
+        self.name, self.width = _FORMATS.get(delimiter, "A table"), len(header)
         self.in_jq = f"a list of {'objects' if any(header) else 'lists'}"
         self._delimiter = delimiter
         self._is_padded = any(name != name.strip() for name in header)
         self._names: list[str | int] = [*_distinct(header)] if any(header) else [*range(len(header))]
-        self._has_text: set[str | int] = set()
-        self._has_decimal_commas: set[str | int] = set()
+        self._numbers = {
+            name: NumberColumn(name, may_have_decimal_commas=delimiter == ";")
+            for name in (*self._names, "(extra cells)" if any(header) else self.width)
+        }
+        self._has_quoting = has_quoting
 
     @classmethod
     def find(cls, text: bytes) -> "TableRecords | None":
         start = text_start(text)
-        sample = text[start : text.rfind(b"\n", 0, _SAMPLE_BYTES) + 1 if len(text) > _SAMPLE_BYTES else None]
+        sample = text[start : text.rfind(b"\n", 0, SAMPLE_BYTES) + 1 if len(text) > SAMPLE_BYTES else None]
         if sample.count(b"\n") < _TITLE_ROWS:  # long rows
             sample = text[start : text.rfind(b"\n", 0, MOST_RUN_BYTES // 4) + 1]
         tables = (_find_delimited(text, start, sample, d) for d in _DELIMITERS if d.encode() in sample)
-        return max(filter(None, tables), key=lambda table: len(table._names), default=None)
+        return max(filter(None, tables), key=lambda table: table.width, default=None)
 
     def runs(self) -> Iterator[Run]:
         return self._runs(exact=False)
@@ -71,8 +81,11 @@ class TableRecords(Records):
     def spans(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         lines = self.text[start:end].split(b"\n")
         offsets = list(accumulate((len(line) + 1 for line in lines), initial=start))
-        first = 0
-        for row, lines_read in self._numbered_rows(self._decode(start, end)):
+        run, first = self._decode(start, end), 0
+        if self._split(run) is not None:
+            yield from ((first, min(end, after - 1)) for first, after in pairwise(offsets) if first < end)
+            return
+        for row, lines_read in self._numbered_rows(run):
             if any(map(str.strip, row)):
                 yield offsets[first], min(end, offsets[lines_read] - 1)
             first = lines_read
@@ -95,7 +108,7 @@ class TableRecords(Records):
 
     def _runs(self, *, exact: bool) -> Iterator[Run]:
         self.is_settled = True
-        leads: Counter[str | int] = Counter()  # by how many cells a column's numbers outnumber its text
+        loads = codec.loads_exact if exact else codec.loads
         start, rows, ragged = self.start, 0, 0
         while start < self.end:
             end, cells, misfits = self._next_run(start)
@@ -103,25 +116,19 @@ class TableRecords(Records):
             if ragged > 3 + rows // 50:
                 raise ValueError("the rows are not of one width")
             columns: dict[str | int, tuple[list[Any], Layout]] = {}
-            for name, column in zip([*self._names, self._name_for_extras], cells, strict=False):
-                was_read = name in leads
-                if name not in self._has_text and (numbers := self._numbers(name, column, leads, exact)):
-                    columns[name] = numbers
-                else:
-                    self.is_settled &= name in self._has_text or not was_read
-                    self._has_text.add(name)
-                    columns[name] = column, Any if misfits else str
+            for (name, numbers), column in zip(self._numbers.items(), cells, strict=False):
+                was_text = numbers.is_text
+                as_text = column, Any if misfits else str
+                columns[name] = numbers.read(column, loads, has_gaps=misfits > 0) or as_text
+                self.is_settled &= numbers.is_text == was_text or not numbers.was_read
             if cells[0]:
                 yield Run(start, end, len(cells[0]), columns)
             start = end
 
-    @property
-    def _name_for_extras(self) -> str | int:
-        return len(self._names) if isinstance(self._names[0], int) else "(extra cells)"
-
     def _next_run(self, start: int) -> tuple[int, list[list[Any]], int]:
         """Its end, its columns, and the number of its rows that have another width."""
-        end, width = self._line_end(start + RUN_BYTES), len(self._names)
+        width = self.width
+        end = self._line_end(start + RUN_BYTES * min(1 + width // _COLUMNS_A_RUN, 12))
         while True:
             if end - start > MOST_RUN_BYTES:
                 raise ValueError("a row is too long")
@@ -149,9 +156,9 @@ class TableRecords(Records):
 
     def _split(self, run: str) -> list[list[str]] | None:
         """The quick way to the columns of a run with no quote, no empty row and no row of another width."""
-        if '"' in run or "\r" in run:
+        if ('"' in run and self._has_quoting) or "\r" in run:
             return None
-        delimiter, step = self._delimiter, len(self._names) + 1
+        delimiter, step = self._delimiter, self.width + 1
         cells = run.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
         line_ends = cells[step - 1 :: step]
         if len(cells) % step != step - 1 or not line_ends.count("\n") == len(line_ends) == run.count("\n"):
@@ -159,19 +166,18 @@ class TableRecords(Records):
         columns = [cells[index::step] for index in range(step - 1)]
         if self._is_padded:
             columns = [list(map(str.strip, column)) for column in columns]
-        return columns if all(map(str.strip, columns[0])) else None
+        rows = map("".join, zip(*columns, strict=True))
+        return columns if all(map(str.strip, columns[0])) or all(map(str.strip, rows)) else None
 
     def _rows(self, run: str) -> list[list[str]]:
         try:
-            return list(
-                csv.reader(io.StringIO(run), delimiter=self._delimiter, skipinitialspace=self._is_padded)
-            )
+            return list(_reader(run, self._delimiter, self._has_quoting, is_padded=self._is_padded))
         except csv.Error as error:
             raise ValueError(error) from None
 
     def _numbered_rows(self, run: str) -> Iterator[tuple[list[str], int]]:
         """Each row with the number of its last line."""
-        reader = csv.reader(io.StringIO(run), delimiter=self._delimiter, skipinitialspace=self._is_padded)
+        reader = _reader(run, self._delimiter, self._has_quoting, is_padded=self._is_padded)
         return ((row, reader.line_num) for row in reader)
 
     def _decode(self, start: int, end: int) -> str:
@@ -181,74 +187,33 @@ class TableRecords(Records):
     def _line_end(self, offset: int) -> int:
         return self.text.find(b"\n", offset, self.end) + 1 or self.end
 
-    def _numbers(
-        self, name: str | int, cells: list[Any], leads: Counter[str | int], exact: bool
-    ) -> tuple[list[Any], Layout] | None:
-        """The cells as numbers, with null for an empty one. None for a column of text."""
-        loads = codec.loads_exact if exact else codec.loads
-        with suppress(TypeError, ValueError):
-            joined = ",".join(cells).encode()
-            if not joined.translate(None, _NUMBER_BYTES) and len(numbers := loads(b"[%b]" % joined)) == len(
-                cells
-            ):
-                leads[name] += len(cells)
-                return numbers, NUMBER
-        texts = Counter(cells)
-        del texts[MISSING], texts[""]
-        if self._delimiter == ";" and name not in leads and any(map(_DECIMAL_COMMA.fullmatch, texts)):
-            self._has_decimal_commas.add(name)
-        written = {cell: cell for cell in texts}
-        if name in self._has_decimal_commas:
-            written = {cell: cell.replace(",", ".") for cell in texts if "." not in cell}
-        found = [cell for cell, number in written.items() if _NUMBER.fullmatch(number)]
-        lead = leads[name] + 2 * sum(map(texts.__getitem__, found)) - texts.total()
-        if lead < 0 or any(map(_LEADING_ZERO.fullmatch, texts.keys() - found)):
-            return None
-        leads[name] = lead
-        values = dict(zip(found, loads(f"[{','.join(map(written.__getitem__, found))}]"), strict=True))
-        values[""] = None
-        return list(map(values.get, cells, cells)), Any
+
+def is_diff(title: bytes) -> bool:
+    """Whether what stands above a table shows it to be part of a diff."""
+    return _OF_A_DIFF.search(title) is not None
 
 
-class MarkdownTable(TableRecords):
-    """Also as database shells print one. It is nearly all of the text."""
-
-    @classmethod
-    def find(cls, text: bytes) -> "MarkdownTable | None":
-        for rule in islice(_RULE.finditer(text, 0, _FRAME_BYTES + _SAMPLE_BYTES), 2):
-            first = text.rfind(b"\n", 0, rule.start()) + 1
-            header = _cells(text[first : rule.start()].decode("utf-8-sig"))
-            after = _AFTER_MARKDOWN.search(text, rule.end() - 1)
-            end = after.end() if after else len(text)
-            is_most = first + len(text) - end <= min(2 * _FRAME_BYTES, len(text) // 2)
-            if len(header) > 1 and is_most and not _NOT_A_TITLE.search(text, 0, first):
-                table = cls(text, rule.end(), end, "|", header)
-                table.name, table._is_padded = "A table", True
-                return table
-        return None
-
-    def _split(self, run: str) -> list[list[str]] | None:
-        if "\\|" in run or run[:1] + run[-1:] != "||" or run.count("|\n|") != run.count("\n"):
-            return None
-        return super()._split(run[1:-1].replace("|\n|", "\n"))
-
-    def _rows(self, run: str) -> list[list[str]]:
-        return list(map(_cells, run.split("\n")))
-
-    def _numbered_rows(self, run: str) -> Iterator[tuple[list[str], int]]:
-        return ((_cells(line), number) for number, line in enumerate(run.split("\n"), 1))
+def _reader(run: str, delimiter: str, has_quoting: bool, *, is_padded: bool = False) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
+    return csv.reader(io.StringIO(run), delimiter=delimiter, quoting=quoting, skipinitialspace=is_padded)
 
 
-def _cells(line: str) -> list[str]:
-    line = line.strip().removeprefix("|")
-    if "\\|" not in line:
-        return line.removesuffix("|").split("|")
-    cells = [cell.replace("\\|", "|") for cell in _PIPE.split(line)]
-    return cells if cells[-1] else cells[:-1]
+def _has_quoting(text: bytes, delimiter: str) -> bool:
+    """Between tabs or pipes, a quote may be just a character. That shows where one would swallow rows."""
+    if delimiter in ",;" or b'"' not in text:
+        return True
+    sign = delimiter.encode()
+    quoted = rb'"(?:(?:[^"%b]++|"")*+|(?:[^"\n]++|"")*+)"(?![^%b\r\n])' % (sign, sign)
+    regular = re.compile(rb'(?:[^"]++|%b|(?<=[^%b\n])")*+' % (quoted, sign)).match(text, text_start(text))
+    if regular is None or regular.end() == len(text):
+        return True
+    first = line_start(text, max(0, line_start(text, regular.end()) - 1))
+    lines = text[first : first + SAMPLE_BYTES].split(b"\n")[:-1][:_SAMPLE_ROWS]
+    return len({line.count(sign) for line in lines if line.strip()}) > 1
 
 
 def _find_delimited(text: bytes, start: int, sample: bytes, delimiter: str) -> TableRecords | None:
-    reader = csv.reader(io.StringIO(sample.decode()), delimiter=delimiter)
+    reader = _reader(sample.decode(), delimiter, _has_quoting(sample, delimiter))
     rows: list[tuple[list[str], int]] = []
     with suppress(csv.Error):
         rows.extend((row, reader.line_num) for row in islice(reader, _TITLE_ROWS + _SAMPLE_ROWS))
@@ -256,22 +221,47 @@ def _find_delimited(text: bytes, start: int, sample: bytes, delimiter: str) -> T
     if len(rows) < 3:
         return None
     [(width, _)] = Counter(len(row) for row, _ in rows).most_common(1)
-    titles = next(
-        (at for at, (row, _) in enumerate(rows) if len(row) == width and _is_filled(row)), len(rows)
-    )
+    titles = _count_titles(rows, width)
     body = [row for row, _ in rows[titles + 1 :] if len(row) == width]
-    if width < 2 or titles >= _TITLE_ROWS or len(body) < max(2, len(rows) - titles - 1 - _FOOT_LINES):
+    if width < 2 or titles >= _TITLE_ROWS or len(body) < max(2, len(rows) - titles - 1 - FOOT_LINES):
         return None
     header, line = rows[titles]
     if not _is_header(header, body):
-        numeric = sum(all(map(_NUMBER.fullmatch, column)) for column in zip(header, *body, strict=True))
-        if titles or width < 3 or numeric * 2 < width:
+        numeric = [all(map(A_NUMBER.fullmatch, column)) for column in zip(header, *body, strict=True)]
+        opens_with_id = numeric[0] and not any(cell.startswith(" ") for cell in header)
+        if titles or width < 3 or not (opens_with_id or sum(numeric) * 2 >= width):
             return None
         header, line = [""] * width, 0
     first_row = start + sum(len(passed) + 1 for passed in sample.split(b"\n", line)[:line])
-    if _NOT_A_TITLE.search(text, 0, first_row):
+    if is_diff(text[:first_row]):
         return None
-    return TableRecords(text, first_row, _before_foot(text, delimiter.encode()), delimiter, header)
+    end = _before_foot(text, delimiter.encode())
+    return TableRecords(text, first_row, end, delimiter, header, has_quoting=_has_quoting(text, delimiter))
+
+
+def _count_titles(rows: list[tuple[list[str], int]], width: int) -> int:
+    """The rows above the header. It is the first full row, unless two of three signs point to a later."""
+    wide = [at for at, (row, _) in enumerate(rows) if len(row) == width]
+    filled = [at for at in wide if _is_filled(rows[at][0])]
+    for at in (at for at in filled[1:] if at < min(_TITLE_ROWS, wide[-1])):
+        (first, _), (_, line_above), (header, line), (_, line_below) = rows[filled[0]], *rows[at - 1 : at + 2]
+        body = [rows[later][0] for later in wide if later > at]
+        if not _is_header(header, body):
+            continue
+        numeric = [
+            index
+            for index, cells in enumerate(zip(*body, strict=True))
+            if all(map(A_NUMBER.fullmatch, cells))
+        ]
+        names_numbers = any(header[index] not in BLANKS for index in numeric)
+        is_set_apart = line - line_above > line_below - line
+        is_under_title = first[0].endswith(":") or any(
+            header[index] and (not first[index] or A_NUMBER.fullmatch(first[index]))
+            for index in range(1, width)
+        )
+        if names_numbers + is_set_apart + is_under_title >= 2:
+            return at
+    return filled[0] if filled else len(rows)
 
 
 def _is_filled(row: list[str]) -> bool:
@@ -300,10 +290,10 @@ def _is_header(header: list[str], body: list[list[str]]) -> bool:
 def _before_foot(text: bytes, delimiter: bytes) -> int:
     """Where the rows end. Totals are no row, nor is a last line with no delimiter, such as a fence."""
     end = len(text)
-    for _ in range(2 * _FOOT_LINES):
-        first = text.rfind(b"\n", 0, end - 1) + 1
+    for _ in range(2 * FOOT_LINES):
+        first = line_start(text, end - 1)
         is_row = delimiter in text[first:end] or b'"' in text[first:end]
-        if end - first > _FRAME_BYTES or (is_row and not _TOTALS.match(text, first)):
+        if end - first > _MOST_FOOT_BYTES or (is_row and not _TOTALS.match(text, first)):
             break
         end = first
     return end

@@ -44,7 +44,8 @@ def as_input(text: bytes) -> Input | None:
     for records in likely_formats(text):
         with suppress(*codec.UNREADABLE):
             if isinstance(records, JsonValues):
-                return Input(records.as_json(), is_one_value=False)
+                torn = "read without its last line, which is cut short" * (records.end < len(text))
+                return Input(records.as_json(), is_one_value=False, reading=torn)
             return Input(records.as_json(), reading=f"read as {records.in_jq}")
     if _REPR_OF_DICT.match(text):
         with suppress(*codec.UNREADABLE):

@@ -46,6 +46,12 @@ def as_markdown(records):
     return "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows)
 
 
+def printed(records, row, *rules):
+    """As a shell prints a table: `row` formats one, and the rules stand under the header and at the end."""
+    lines = [row.format(*map(str, cells)) for cells in (records[0], *map(dict.values, records))]
+    return "\n".join([lines[0], *rules[:1], *lines[1:], *rules[1:], ""])
+
+
 FORMATS = {
     "csv": as_csv,
     "tsv": lambda records: as_csv(records, delimiter="\t"),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from mcp_guard.clipping.kinds import json_tree, records, records_formats, table_formats
 from mcp_guard.retrieval.readers.jq_input import as_input
 from mcp_guard.wire import container as containers
-from tests.clipping.kinds.records import FORMATS, as_csv, as_markdown, orders, pods
+from tests.clipping.kinds.records import FORMATS, as_csv, as_markdown, orders, pods, printed
 from tests.clipping.kinds.stretches import check_preview, check_size
 
 ORDERS = orders(3000)
@@ -85,6 +85,18 @@ SAVED = {
     "all quoted": as_csv(ORDERS, quoting=1),
     "a title": "Orders, as of today\n\n" + as_csv(ORDERS),
     "a padded title": "Orders,,,,\n,,,,\n" + as_csv(ORDERS) + ",,,,\n",
+    "titles as wide as the table": "Shop:,North,East,West,\nYear:,2026,a,b,\n\n" + as_csv(ORDERS),
+    "a full title, set apart": "Orders,of,the,whole,year\n\n" + as_csv(ORDERS),
+    "a full title over numbers": "Orders,of,the year,2026,net\n" + as_csv(ORDERS),
+    "grouped thousands": as_csv([{**order, "amount": f"{order['amount']:,}"} for order in ORDERS]),
+    "grouped thousands and decimal commas": as_csv(
+        [{**o, "amount": f"{o['amount']:,}".translate({44: ".", 46: ","})} for o in ORDERS], delimiter=";"
+    ),
+    "psql": printed(ORDERS, " {:>5} | {:16} | {:8} | {:>9} | {}", "-------+-----+----", "(3000 rows)"),
+    "a box": "┌──┬──┐\n" + printed(ORDERS, "│ {} │ {} │ {} │ {} │ {} │", "├──┼──┤", "└──┴──┘"),
+    "columns under dashes": printed(
+        ORDERS, "{:>5} {:16} {:8} {:>9} {}", f"----- {'-' * 16} -------- --------- -----", "", "3000 rows"
+    ),
     "empty lines": as_csv(ORDERS, lineterminator="\r\n\r\n"),
     "spaces": as_csv(ORDERS).replace(",", ", "),
     "a fence": f"```csv\n{as_csv(ORDERS)}```\n(3000 rows)",
@@ -100,6 +112,86 @@ SAVED = {
 def test_records_as_people_save_them_read_as_the_clean_ones(text):
     assert line_of(cut(text), "Fields") == line_of(cut(as_csv(ORDERS)), "Fields")
     assert for_jq(text) == ORDERS
+
+
+@pytest.mark.parametrize("row", [" {:6} | {:2} | {:6}", "| {} | {} | {} |", "{:8}{:4}{}"])
+def test_an_empty_cell_at_either_end_of_a_printed_row_shifts_no_other(row):
+    rows = [{"REGION": "north" * (n % 3 > 0), "N": n % 50, "NOTE": "gift" * (n % 2)} for n in range(600)]
+    rule = ["--------+----+-----"] if "|" in row else []
+    assert for_jq(printed(rows, row, *rule)) == rows
+
+
+@pytest.mark.parametrize("cells", [("one   +", "two"), ("one    ", "two   +")])
+def test_a_printed_cell_of_several_lines_is_not_counted_as_several_rows(cells):
+    rest = " more   | " if "+" in cells[0] else "        | more"
+    text = " a      | b\n--------+----\n" + " {}| {}\n{}\n".format(*cells, rest) * 300
+    assert records.read(text.encode()) is None
+
+
+def test_the_odd_row_of_aligned_columns_is_found_also_where_they_widen():
+    def pod(n):
+        state = ("0/1", "CrashLoopBackOff", "212 (2m ago)") if n == 1500 else ("1/1", "Running", "0")
+        return ("{:20}{:8}{:19}{:15}5d\n" if n < 500 else "{:33}{:8}{:19}{:15}5d\n").format(
+            f"api-{n}", *state
+        )
+
+    header = "{:20}{:8}{:19}{:15}LAST SEEN\n".format("NAME", "READY", "STATUS", "RESTARTS")
+    preview = cut("$ list pods\n" + header + "".join(map(pod, range(3000))))
+    assert 'STATUS: "Running" (2999), "CrashLoopBackOff" (1)' in preview.map
+    assert '"LAST SEEN": "5d" (3000)' in preview.map
+    assert [line.partition("): ")[2] for line in odd_lines(preview)] == [pod(1500).rstrip()]
+
+
+@pytest.mark.parametrize("delimiter", "\t|")
+@pytest.mark.parametrize("first", [2, 1000])
+def test_a_stray_quote_between_tabs_or_pipes_swallows_no_rows(delimiter, first):
+    rows = [{"n": n, "title": f"song {n}", "price": 1} for n in range(3000)]
+    rows[first]["title"], rows[first + 20]["title"] = '"Heroes (live', 'Single 12"'
+    text = printed(rows, delimiter.join(["{}"] * 3))
+    assert "3000 rows" in cut(text).map
+    assert for_jq(text) == rows
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "name", "cells", "read"),
+    [
+        (";", "x", ["948", "3.399", "12.500"], None),
+        (";", "x", ["948", "3.399", "0.125"], [948, 3.399, 0.125]),
+        (";", "x", ["948", "3.399", "0,125"], [948, 3399, 0.125]),
+        (",", "x", ["948", "3.399", "12.500"], [948, 3.399, 12.5]),
+        (",", "x", ["948", "1,234", "2.5"], [948, 1234, 2.5]),
+        (",", "x", ["948", "1,234", "2,345"], None),
+        (",", "x", ["3.9", "3.10", "3.11"], None),
+        (",", "os_version", ["3.10", "3.11", "3.12"], None),
+        (",", "x", ["3.90", "3.10", "3.11"], [3.9, 3.1, 3.11]),
+        (",", "x", [".25", "-.5", "1.5"], [0.25, -0.5, 1.5]),
+        (",", "x", ["NULL", "NULL", "NULL", "", "9", "49"], ["NULL", "NULL", "NULL", None, 9, 49]),
+    ],
+)
+def test_a_column_is_numbers_only_where_they_can_mean_one_thing(delimiter, name, cells, read):
+    text = as_csv([{"place": "north", name: cell} for cell in cells * 20], delimiter=delimiter)
+    assert [row[name] for row in for_jq(text)] == (read or cells) * 20
+
+
+def test_a_word_among_the_first_numbers_makes_no_second_header():
+    rows = [{"name": name, "score1": 7} for name in ("ann", "bob", *(f"user {n}" for n in range(90)))]
+    rows[1]["score1"] = "unknown"
+    assert for_jq(as_csv(rows)) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        (as_csv(ORDERS) + "Total,,,33000000.25,\n", "3000 rows before line 3002 "),
+        (FORMATS["json lines"](ORDERS)[:-9], "2999 records before line 3000 "),
+        (f"```\n{as_csv(ORDERS)}```\n", "3000 rows (jq"),
+    ],
+    ids=["a total", "a torn line", "a fence"],
+)
+def test_the_map_says_where_the_count_stops(text, told):
+    preview = cut(text)
+    assert told in preview.map
+    assert "disputed" in odd_lines(preview)[0]
 
 
 def test_an_id_with_a_leading_zero_makes_its_whole_column_text_however_late_it_comes():
@@ -130,6 +222,11 @@ def test_rows_of_numbers_need_no_header():
     text = "".join(f"{n},{n % 3},{n / 2}\n" for n in range(900))
     assert "900 rows" in cut(text).map
     assert for_jq(text)[:2] == [[0, 0, 0.0], [1, 1, 0.5]]
+
+
+def test_nor_do_rows_that_open_with_an_id():
+    text = "".join(f"{n}|Ann Lee|{'late' if n == 700 else 'paid'}|gift\n" for n in range(900))
+    assert odd_lines(cut(text)) == ['Odd, at line 701 ([2] "late"): 700|Ann Lee|late|gift']
 
 
 def test_a_repr_keeps_what_json_lacks_as_text():
@@ -204,6 +301,8 @@ NOT_RECORDS = {
     "a log with pipes": "12:00:{n:02} | INFO | served {n}\n",
     "a log in brackets": "[INFO] step {n} [done]\n",
     "numbered lines": "{n:6}\tx = {n}\n",
+    "names in columns": "a{n}.py    b{n}.py    c{n}.py\n",
+    "a log under capitals": "BUILD  TEST  DEPLOY\nstep {n} is done now\n",
     "prose": "It rained on day {n}, and then it stopped.\n",
     "source": "call(a{n}, b, c);\n",
     "JSON among other lines": '{{"n": {n}}}\nwarning {n}\n',
