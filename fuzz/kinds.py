@@ -22,7 +22,7 @@ from tests.clipping.kinds.stretches import check_size
 
 WRITERS = (
     *(documents.python_source, documents.markdown_page, documents.html_page, documents.unified_diff),
-    *(documents.several_files, documents.yaml_tree, documents.titled_prose),
+    *(documents.several_files, documents.yaml_tree, documents.titled_prose, documents.numbered_source),
 )
 LOG = "".join(f"12:00:{n:02} INFO step {n} passed\n" for n in range(60))
 LOG += 'Traceback (most recent call last):\n  File "a.py", line 3, in f\nValueError: no\n' + LOG

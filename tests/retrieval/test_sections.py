@@ -37,6 +37,7 @@ def flush():
     "make",
     [
         documents.python_source,
+        documents.numbered_source,
         documents.markdown_page,
         documents.html_page,
         lambda random, count: documents.html_page(random, count, line_end=""),
@@ -90,6 +91,18 @@ def test_overloads_that_follow_one_another_come_together(originals):
 
 def test_a_name_alone_means_the_outermost_of_that_name(originals):
     assert "alone" in originals.keep(f'{CLASSES}\n\ndef close():\n    return "alone"\n')(section="close").data
+
+
+def test_a_definition_comes_before_the_placeholder_for_its_name(originals):
+    reply = originals.keep(CLASSES.replace("LIMIT = 3", "Writer = Reader = None"))(section="Writer")
+    assert reply.data.startswith("class Writer:")
+    assert "(first of 2; next at 5)" in reply.status
+
+
+def test_an_item_of_a_yaml_list_is_read_by_its_outermost_name(originals):
+    item = "- apiVersion: v1\n  metadata:\n    labels:\n      name: web\n    name: web-{}\n  spec: none\n"
+    text = "items:\n" + "".join(map(item.format, range(200)))
+    assert originals.keep(text)(section="web-17").data == item.format(17)
 
 
 def test_a_long_section_is_read_in_pages_and_can_be_searched(originals):

@@ -9,7 +9,19 @@ from importlib import import_module
 
 from mcp_guard.clipping.kinds.preview import Cutter, PlainText, Preview
 
-KINDS = ("json_tree", "files", "records", "diff", "html", "source", "tree", "markdown", "log", "prose")
+KINDS = (
+    "json_tree",
+    "files",
+    "records",
+    "diff",
+    "html",
+    "numbered",
+    "source",
+    "tree",
+    "markdown",
+    "log",
+    "prose",
+)
 """The first that recognises a text gets it. Each is imported when first needed, to keep the start short."""
 
 

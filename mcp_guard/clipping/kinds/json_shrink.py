@@ -1,7 +1,8 @@
 """Shrink JSON by what it holds, for `keep = "auto"`.
 
-It differs from the plain shrinker in three ways. A tree keeps every sibling, and shrinks the large
+It differs from the plain shrinker in four ways. A tree keeps every sibling, and shrinks the large
 ones. An object of records keeps some whole, and not a stub of each. A long string is cut by its kind.
+Base64 gives way to the items that follow it.
 """
 
 import re
@@ -25,6 +26,10 @@ _MOST_BRANCHES = 64
 _BASE64_OPENING = re.compile(rb"(?:data:[\w/+.;=-]{0,80},)?(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[\w+/-]{60}")
 _BASE64_BYTES = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=-_\r\n"
 _BASE64_SHOWN_BYTES = 24
+_LEAST_RUN_BYTES = 1024
+_MOST_QUOTES = 2000
+_MOST_PASSED_BYTES = 1 << 22
+"""How far into a list items are shown without their base64."""
 
 
 class KindShrinker(Shrinker):
@@ -83,6 +88,8 @@ class KindShrinker(Shrinker):
             return []  # its share goes to its larger siblings
         if (siblings := self._siblings(container, budget, path)) is not None:
             return siblings
+        if budget >= _LEAST_KIND_BYTES and items and _bytes_beside_base64(max(items, key=len)):
+            return self._items_without_base64(container, budget, path)
         if (
             path
             and items
@@ -96,6 +103,19 @@ class KindShrinker(Shrinker):
             stalling = items[len(kept)]  # it alone would leave the preview nearly empty
             if kept[-1] is items[len(kept) - 1] and least_bytes(stalling) <= room:
                 kept.append(Raw(self._fit(stalling, room, (*path, len(kept)))))
+        return kept
+
+    def _items_without_base64(self, container: Container, budget: int, path: Path) -> list[Raw]:
+        """The first items, each with room for all else that it holds."""
+        kept: list[Raw] = []
+        room = budget - 2
+        for index, item in enumerate(container.items(_MOST_PASSED_BYTES, self._loose_bytes)):
+            needed = _bytes_beside_base64(item) or len(item)
+            if needed > room and (room < budget // 2 or least_bytes(item) > room):
+                break
+            # An object shares out its bytes evenly, so a field gets less than is given here.
+            kept.append(Raw(self._fit(item, min(room, 3 * needed), (*path, index))))
+            room -= len(kept[-1]) + 1
         return kept
 
     def _siblings(self, container: Container, budget: int, path: Path) -> list[Raw] | None:
@@ -195,6 +215,18 @@ def holds_records(container: Container) -> bool:
 def _outline_field_bytes(value: Json) -> int:
     is_small = len(value) <= 2 * SMALL_FIELD_BYTES and codec.kind(value) not in (ARRAY, OBJECT)
     return len(value) if is_small else least_bytes(value)
+
+
+def _bytes_beside_base64(value: Json) -> int:
+    """About how much of a value is left when its base64 is cut. 0 unless that is most of it."""
+    if not _LEAST_RUN_BYTES < len(value) <= _MOST_PASSED_BYTES:
+        return 0
+    pieces = bytes(value).split(b'"', _MOST_QUOTES)
+    unescaped = (piece.replace(b"\\", b"") for piece in pieces if len(piece) > _LEAST_RUN_BYTES)
+    rest = len(value) - sum(
+        len(piece) - 2 * SMALL_FIELD_BYTES for piece in unescaped if _base64_opening(piece)
+    )
+    return rest if rest * 4 < len(value) else 0
 
 
 def _base64_opening(text: bytes) -> int:

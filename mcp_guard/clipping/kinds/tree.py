@@ -31,6 +31,9 @@ _KEY = re.compile(rb"[ \t]*+(?:- )?[\w\"'$/@][^\s:]*+:(?: |$)")
 _NODE = re.compile(
     rb"%b*+%b|%b|[ \t]*+(?:- [\w\"'/{]|</?[\w?!]|(?:\[\w+\] )?[\w.@/-]+$)" % (_COLUMN, _BRANCH, _KEY.pattern)
 )
+_ITEM = re.compile(rb"( *+)- [^\s:]++:.*+(?:\n\1 .*+)*+")
+_ITEM_BYTES = 4096
+_NAME_FIELD = re.compile(rb"\n( ++)((?:name|id|title): [^\r\n]+)")
 _COMMENT = re.compile(rb"(?m)^[ \t]*+#.*")
 _LIST_ITEM = re.compile(rb" *- (?![^\s:]+:|\w+ [\"\[])")  # as in Markdown
 
@@ -49,9 +52,20 @@ def outermost_lines(text: bytes) -> Outline:
 
     def names(index: int) -> tuple[str, str]:
         line = _LEAD.sub(b"", line_at(text, starts[index]), 1)
-        return indents[levels[index]] + label(line), indents[levels[index]] + label(line, 48)
+        indent = indents[levels[index]]
+        if name := _name_of_item(text, starts[index]):
+            return f"{indent}{label(line, 48)} ... {label(name)}", f"{indent}- {label(name, 48)}"
+        return indent + label(line), indent + label(line, 48)
 
     return Outline(text, "Outermost lines", starts, levels, names, stop)
+
+
+def _name_of_item(text: bytes, start: int) -> bytes:
+    """The outermost field that names an item of a YAML list, if the item opens with another."""
+    item = _ITEM.match(text, start, start + _ITEM_BYTES)
+    fields = _NAME_FIELD.findall(b"\n" + item[0].replace(b"- ", b"  ", 1)) if item else []
+    name: bytes = min(fields, key=lambda field: len(field[0]), default=(b"", b""))[1]
+    return b"" if name in line_at(text, start) else name
 
 
 def _shallow_lines(text: bytes) -> tuple[list[int], int | None]:

@@ -14,6 +14,8 @@ _OTHERS_LISTED = 4
 _MOST_FILES = 200
 _DECORATION = re.compile(r"^(?:#+|h[1-6]|-|class|struct|def|fn|func|function) |[`'\"]|(?:\(\)|[:/])$")
 _QUALIFIED = re.compile(r"(.+?)(?:\.|::| > )(.+)")
+_PLACEHOLDER = re.compile(rb"(?:#.*\n)*+\w+ = (?:\w+ = )*+(?:None|null|nil)\b")
+"""It only holds a name for the definition that follows."""
 _UNLIKE = 4
 
 
@@ -44,7 +46,8 @@ def _spans(outline: Outline, name: str) -> list[tuple[int, int]]:
     found = sorted(_named(outline, name, range(len(outline.starts))), key=outline.levels.__getitem__)
     # Those that follow one another are one thing, such as a function and its overloads.
     runs = ([index for _, index in run] for _, run in groupby(enumerate(found), lambda at: at[1] - at[0]))
-    return [(outline.span(run[0])[0], outline.span(run[-1])[1]) for run in runs]
+    spans = [(outline.span(run[0])[0], outline.span(run[-1])[1]) for run in runs]
+    return sorted(spans, key=lambda span: _PLACEHOLDER.match(outline.text, *span) is not None)
 
 
 def _spans_in_files(cutter: Outlined, name: str) -> list[tuple[int, int]]:

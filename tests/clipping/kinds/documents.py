@@ -4,7 +4,7 @@ import difflib
 import re
 from importlib import import_module
 
-DOCUMENT_KINDS = ("files", "diff", "html", "source", "tree", "markdown")
+DOCUMENT_KINDS = ("files", "diff", "html", "numbered", "source", "tree", "markdown")
 _WORDS = "the guard reads a result and keeps café 日本語 what matters most in it for later".split()  # noqa: SIM905
 _ROW = re.compile(r"(?m)^(\d+)(?:([-+])(\d+|\?))? +(.*)$")
 
@@ -58,6 +58,19 @@ def python_source(random, count):
         parts[f"step_{number}"] = "".join(f"{indent}{line}\n" for line in lines)
         text += "\n" + parts[f"step_{number}"]
     return text, parts
+
+
+def numbered(text, margin="{:6}\t"):
+    return "".join(margin.format(n) + line for n, line in enumerate(text.splitlines(keepends=True), 1))
+
+
+def numbered_source(random, count):
+    text, parts = python_source(random, count)
+    lines = numbered(text).splitlines(keepends=True)
+    firsts = {name: text.count("\n", 0, text.index(part)) for name, part in parts.items()}
+    return "".join(lines), {
+        name: "".join(lines[at : at + parts[name].count("\n")]) for name, at in firsts.items()
+    }
 
 
 def markdown_page(random, count):

@@ -131,6 +131,22 @@ def test_base64_is_cut_to_little_more_than_the_mark():
     assert preview.resume["jq"].startswith(".rows[")
 
 
+@pytest.mark.parametrize("image_bytes", [1500, 40_000])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+def test_the_pictures_of_a_notebook_give_way_to_the_cells_that_follow(image_bytes, encode):
+    picture = {"data": {"image/png": encode(Random(0).randbytes(image_bytes)).decode()}}
+    cells = [
+        {"id": n, "outputs": [picture] * (n % 2), "source": [f"plot({n}, {line})\n" for line in range(6)]}
+        for n in range(80)
+    ]
+    preview, shown = cut({"cells": cells}, indent=1)
+    count = len(shown["cells"])
+    assert count > 12
+    assert [cell["source"] for cell in shown["cells"]] == [cell["source"] for cell in cells[:count]]
+    assert is_part_of(shown, {"cells": cells})
+    assert preview.resume == {"jq": f".cells[{count}:]"}
+
+
 def test_what_was_cut_inside_is_listed_for_the_write_back_check():
     preview, shown = cut({"rows": pods(99), "log": LOG})
     assert {excerpt.shown.decode() for excerpt in preview.inner} == {compact(shown["rows"]), shown["log"]}

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from mcp_guard.clipping.kinds import cutter_for, diff, files, html, markdown, prose, source, tree
+from mcp_guard.clipping.kinds import cutter_for, diff, files, html, markdown, numbered, prose, source, tree
 from tests.clipping.kinds import documents
 from tests.clipping.kinds.documents import kind_of, retrieve, rows
 from tests.clipping.kinds.stretches import check_preview
@@ -19,6 +19,7 @@ WRITERS = {
     "minified": (html, partial(documents.html_page, line_end="")),
     "markdown": (markdown, documents.markdown_page),
     "source": (source, documents.python_source),
+    "numbered": (numbered, documents.numbered_source),
     "tree": (tree, documents.yaml_tree),
     "prose": (prose, documents.titled_prose),
 }
@@ -89,6 +90,29 @@ def test_a_damaged_document_still_gets_a_true_preview(kind, write):
     assert taken > 5
 
 
+MARGINS = ["{:6}\t", "{:6}→", "{}: ", "{}:", "L{}: ", "{:4} | ", "^1a2b3c4 (A (B) 2027-01-02 +0000 {:4}) "]
+
+
+@pytest.mark.parametrize("margin", MARGINS)
+@pytest.mark.parametrize("name", ["source", "markdown", "tree"])
+def test_a_number_before_each_line_changes_nothing_in_the_map(name, margin):
+    kind, write = WRITERS[name]
+    text = write(Random(3), 90)[0]
+    listing = documents.numbered(text, margin).encode()
+    assert (
+        check_preview(listing, cutter_for(listing, "auto"), 3000).map
+        == kind.read(text.encode()).cut(3000).map
+    )
+
+
+def test_numbered_lines_may_have_a_title_and_start_anywhere():
+    text, parts = documents.python_source(Random(3), 40)
+    lines = documents.numbered("\n" * 500 + text).splitlines(keepends=True)[500:]
+    listing = f"Here is the result of `cat -n` on a.py:\n{''.join(lines)}".encode()
+    name, place = rows(cutter_for(listing, "auto").cut(3000).map)[-1]
+    assert re.sub(r"(?m)^ *\d+\t", "", retrieve(listing, **place)).strip() == part_named(name, parts).strip()
+
+
 def test_past_the_bound_on_parts_the_map_says_where_the_search_stopped():
     text = b"# Top\n\n" + b"## Again\n\n" * 20_000
     drawn = check_preview(text, markdown.read(text), 1000).map
@@ -126,9 +150,10 @@ def test_a_document_that_a_log_follows_is_left_to_the_log(name):
         f"commit {'a' * 40}\n\n{QUOTED['diff']}=== 1 failed in 0.1s ===\n",
         "main.go:12: starting worker {id: 3};\n" * 500,
         "INFO: request\n  id: 1\n  path: /a\n  status: 200\n" * 500,
+        documents.numbered("12:00:01 INFO step done\n" * 500),
         "#4 [build 2/5] RUN make\n#4 0.3 cc -c a.c\n#4 DONE 0.1s\n\n" * 500,
     ],
-    ids=["diff", "source", "tree", "markdown"],
+    ids=["diff", "source", "tree", "numbered", "markdown"],
 )
 def test_a_log_that_resembles_a_document_is_not_one(text):
     assert kind_of(text.encode()) is None

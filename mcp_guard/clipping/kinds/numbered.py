@@ -1,0 +1,75 @@
+"""A document with its number before each line, as from `cat -n`, an editor's tool or `git blame`.
+
+It gets the map that it would get without that margin. The preview shows the lines as they came.
+"""
+
+import re
+from array import array
+from bisect import bisect
+from collections.abc import Sequence
+from dataclasses import replace
+from io import BytesIO
+from itertools import accumulate
+
+from mcp_guard.clipping.kinds import markdown, source, tree
+from mcp_guard.clipping.kinds.outline import Outlined, is_output, sample
+from mcp_guard.clipping.kinds.preview import Cutter
+from mcp_guard.wire.text import text_start
+
+_NUMBERED = re.compile(rb"\n *+L?(\d{1,8}+)(?:\t|%b|:| ?\|)" % "→".encode())
+_BLAMED = re.compile(rb"\n\^?[0-9a-f]{7,40}+ [^()\n]{0,200}+\([^\n]{1,120}? (\d{1,8}+)\)")
+_TITLE_LINES = 3
+_LEAST_LINES = 4
+
+
+def read(text: bytes) -> Cutter | None:
+    margin = _margin(b"\n" + sample(text, 0, 4096))
+    if margin is None:
+        return None
+    # A title is emptied and not dropped, so that both texts have the same lines.
+    lines = b"\n" + text[text_start(text) :]
+    body = next(margin.finditer(lines)).start()
+    bare = (b"\n" * lines.count(b"\n", 0, body) + margin.sub(b"\n", lines[body:]))[1:]
+    found = source.read(bare) or tree.read(bare) or markdown.read(bare)
+    return _moved(found, text) if isinstance(found, Outlined) else None
+
+
+def _margin(opening: bytes) -> re.Pattern[bytes] | None:
+    """What stands before each line, if it counts them one by one, and they are no log."""
+    for margin in (_NUMBERED, _BLAMED):
+        found = list(margin.finditer(opening))
+        if len(found) < max(_LEAST_LINES, opening.count(b"\n") - 1 - _TITLE_LINES):
+            continue
+        if len({int(each[1]) - index for index, each in enumerate(found)}) == 1:
+            is_spaced = all(opening[each.end() : each.end() + 1] in b" \n" for each in found)
+            spaced = re.compile(margin.pattern + b" ?") if is_spaced else margin
+            return None if is_output(spaced.sub(b"\n", opening)[:512]) else spaced
+    return None
+
+
+def _moved(bare: Outlined, text: bytes) -> Outlined:
+    """The same parts and errors, at the same lines of the text that has the margin."""
+    outline = bare.outline
+    last_line, first_line = outline.last_line, outline.first_line
+    bare_starts, starts = _each_line_start(outline.text), _each_line_start(text)
+
+    def to_bare(offset: int) -> int:
+        return bare_starts[bisect(starts, offset) - 1]
+
+    def to_text(offset: int) -> int:
+        return starts[bisect(bare_starts, offset) - 1]
+
+    moved = replace(
+        outline,
+        text=text,
+        starts=list(map(to_text, outline.starts)),
+        stop=outline.stop and to_text(outline.stop),
+        last_line=last_line and (lambda start, limit: to_text(last_line(to_bare(start), to_bare(limit)))),
+        first_line=first_line and (lambda start: to_text(first_line(to_bare(start)))),
+    )
+    return Outlined(moved, list(map(to_text, bare.errors)), is_document=bare.is_document)
+
+
+def _each_line_start(text: bytes) -> Sequence[int]:
+    """And then the text's end."""
+    return array("q", accumulate(map(len, BytesIO(text)), initial=0))
