@@ -82,6 +82,22 @@ def source(size: int) -> str:
     )
 
 
+def _numbered_source(size: int) -> str:
+    lines = source(size * 3 // 4).splitlines(keepends=True)
+    return "".join(f"{number:6}\t{line}" for number, line in enumerate(lines, 1))
+
+
+def _aligned_table(size: int) -> str:
+    rows = (f"{f'web-{n}':20}{STATUSES[n % 4]:10}{n % 7:<11}{n % 90}d\n" for n in range(size // 45))
+    return f"{OPENING}\nNAME                STATUS    RESTARTS   AGE\n" + "".join(rows)
+
+
+def _notebook(size: int) -> str:
+    plot = {"data": {"image/png": base64.b64encode(random.Random(0).randbytes(30_000)).decode()}}
+    cells = [{"source": [f"plot({n})\n"] * 8, "outputs": [plot] * (n % 2)} for n in range(size // 20_000)]
+    return json.dumps({"title": OPENING, "cells": cells}, indent=1)
+
+
 def _diff(size: int) -> str:
     hunk = (
         "@@ -1,40 +1,40 @@\n"
@@ -213,13 +229,16 @@ RESULTS: dict[str, Callable[[int], Case]] = {
     "3 MB text": plain_text,
     "3 MB JSON": json_text,
     "3 MB CSV": of_kind(table),
+    "3 MB aligned columns": of_kind(_aligned_table),
     "3 MB build log, with many failures": of_kind(_build_log),
     "3 MB JSON of small records": of_kind(_small_records),
     "3 MB JSON tree of folders": of_kind(_folders),
+    "3 MB notebook with plots": of_kind(_notebook),
     "3 MB diff": of_kind(_diff),
     "3 MB Markdown": of_kind(_markdown),
     "3 MB HTML": of_kind(_html),
     "3 MB source code": of_kind(source),
+    "3 MB numbered source": of_kind(_numbered_source),
     "3 MB log inside JSON": of_kind(lambda size: json.dumps({"exit": 1, "stdout": log(size)})),
     "3 MB image": image,
     "3 MB CJK and emoji": lambda scale: _repeated(_CJK, scale),

@@ -8,7 +8,7 @@ Each gap gets the mark and, where a new line follows, that line's number:
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
@@ -175,6 +175,14 @@ def line_start(text: bytes, offset: int) -> int:
 def line_end(text: bytes, offset: int) -> int:
     """Where the next line starts."""
     return text.find(b"\n", offset) + 1 or len(text)
+
+
+def line_runs(text: bytes, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
+    """Whole lines, up to `size` bytes at a time. A longer line stands alone."""
+    while start < len(text):
+        end = text.rfind(b"\n", start, start + size) + 1 or line_end(text, start)
+        yield start, end
+        start = end
 
 
 def line_numbers(text: bytes, offsets: Sequence[int]) -> list[int]:

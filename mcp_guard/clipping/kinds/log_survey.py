@@ -5,14 +5,13 @@ native code, and Python sees only a sample and a few lines of each piece.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, filterfalse, islice
 from typing import Any, NamedTuple
 
 import re2
 
-from mcp_guard.clipping.kinds.lines import compile_bytes, line_end, line_start
+from mcp_guard.clipping.kinds.lines import compile_bytes, line_end, line_runs, line_start
 from mcp_guard.clipping.kinds.log_words import (
     FAILED_VERDICT,
     POSSIBLE_FAILURE,
@@ -85,7 +84,7 @@ class Survey:
         is_tiny = sum(map(len, sample)) < _TINY_LINE_BYTES * len(sample)
         is_counted = len(text) <= _SMALL_LOG_BYTES or (alike * 5 >= len(sample) and not is_tiny)
         suspects = []
-        for start, end in _pieces(text):
+        for start, end in line_runs(text, max(2048, min(_PIECE_BYTES, len(text) // 48))):
             if not is_counted or end - start > _PIECE_BYTES:
                 self._find_odd_wording(start, end)
             elif self._count(start, end):
@@ -183,12 +182,3 @@ class Survey:
         pattern = compile_bytes(rb"(?:(?:.*(?:%b).*|\r?)\n)*" % b"|".join(forms))
         re2.purge()  # its cache would keep one for each log
         return pattern
-
-
-def _pieces(text: bytes) -> Iterator[tuple[int, int]]:
-    """Runs of whole lines, shorter in a short log. A line that is longer than a piece stands alone."""
-    size, start = max(2048, min(_PIECE_BYTES, len(text) // 48)), 0
-    while start < len(text):
-        end = text.rfind(b"\n", start, start + size) + 1 or line_end(text, start)
-        yield start, end
-        start = end

@@ -12,8 +12,10 @@ from io import BytesIO
 from itertools import accumulate
 
 from mcp_guard.clipping.kinds import markdown, source, tree
-from mcp_guard.clipping.kinds.outline import Outlined, is_output, sample
+from mcp_guard.clipping.kinds.lines import line_end, line_runs
+from mcp_guard.clipping.kinds.outline import Outlined, is_output, line_at, sample
 from mcp_guard.clipping.kinds.preview import Cutter
+from mcp_guard.wire.container import RUN_BYTES
 from mcp_guard.wire.text import text_start
 
 _NUMBERED = re.compile(rb"\n *+L?(\d{1,8}+)(?:\t|%b|:| ?\|)" % "→".encode())
@@ -26,10 +28,7 @@ def read(text: bytes) -> Cutter | None:
     margin = _margin(b"\n" + sample(text, 0, 4096))
     if margin is None:
         return None
-    # A title is emptied and not dropped, so that both texts have the same lines.
-    lines = b"\n" + text[text_start(text) :]
-    body = next(margin.finditer(lines)).start()
-    bare = (b"\n" * lines.count(b"\n", 0, body) + margin.sub(b"\n", lines[body:]))[1:]
+    bare = _without(margin, text)
     found = source.read(bare) or tree.read(bare) or markdown.read(bare)
     return _moved(found, text) if isinstance(found, Outlined) else None
 
@@ -45,6 +44,17 @@ def _margin(opening: bytes) -> re.Pattern[bytes] | None:
             spaced = re.compile(margin.pattern + b" ?") if is_spaced else margin
             return None if is_output(spaced.sub(b"\n", opening)[:512]) else spaced
     return None
+
+
+def _without(margin: re.Pattern[bytes], text: bytes) -> bytes:
+    """A title is emptied and not dropped, so that both texts have the same lines."""
+    bare, start = BytesIO(), text_start(text)
+    while not margin.match(b"\n" + line_at(text, start)) and bare.tell() < _TITLE_LINES:
+        bare.write(b"\n")
+        start = line_end(text, start)
+    for first, last in line_runs(text, RUN_BYTES, start):
+        bare.write(margin.sub(b"\n", b"\n" + text[first:last])[1:])
+    return bare.getvalue()
 
 
 def _moved(bare: Outlined, text: bytes) -> Outlined:
