@@ -99,8 +99,9 @@ def test_a_definition_comes_before_the_placeholder_for_its_name(originals):
     assert "(first of 2; next at 5)" in reply.status
 
 
-def test_an_item_of_a_yaml_list_is_read_by_its_outermost_name(originals):
-    item = "- apiVersion: v1\n  metadata:\n    labels:\n      name: web\n    name: web-{}\n  spec: none\n"
+def test_an_item_of_a_yaml_list_is_read_by_its_own_name(originals):
+    item = "- apiVersion: v1\n  data:\n    name: demo\n"
+    item += "  metadata:\n    labels:\n      name: web\n    name: web-{}\n"
     text = "items:\n" + "".join(map(item.format, range(200)))
     assert originals.keep(text)(section="web-17").data == item.format(17)
 

@@ -15,6 +15,8 @@ MAX_PROGRAM_BYTES = 140
 
 _SCALARS = {STRING: "str", ord("t"): "bool", ord("f"): "bool", ord("n"): "null"}
 _ITEMS_LOOKED_AT = 64
+_ITEMS_FILTERED = 200
+_MARK_BASE64 = r'(..|strings|select(test("[A-Za-z0-9+/\n]{999}")))|="[mcp-guard: \(length) bytes cut]"'
 _DETAIL = [(4, 16), (3, 10), (3, 5), (2, 5), (1, 5)]
 _CURSOR = re.compile(
     r"(?i).*(cursor|page_?token)|next|@odata.nextLink|continue|(next|continuation)_?(page|token|url|link|offset)\w*"
@@ -55,6 +57,12 @@ def next_call(cuts: Sequence[Cut]) -> Resume | None:
     if not cuts or len((program := _program(cuts)).encode()) > MAX_PROGRAM_BYTES:
         return None
     return {"jq": program}
+
+
+def call_without_base64(cut: Cut) -> Resume | None:
+    """The next items of a list, with the mark for each string of base64."""
+    program = f"{jq_path(cut.path)}[{cut.resume}:{cut.resume + _ITEMS_FILTERED}]|{_MARK_BASE64}"
+    return {"jq": program} if len(program.encode()) <= MAX_PROGRAM_BYTES else None
 
 
 def is_scattered(cuts: Sequence[Cut]) -> bool:

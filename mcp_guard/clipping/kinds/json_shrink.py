@@ -42,6 +42,7 @@ class KindShrinker(Shrinker):
         self.base64: set[Path] = set()
         self.trees: set[Path] = set()
         """The lists whose items hold lists of their own kind."""
+        self.lists_with_base64: set[Path] = set()
         self._cutter_for = cutter_for
         self._may_shrink_items, self._lost_required = True, False
         self._least_branch_bytes = 0
@@ -107,6 +108,7 @@ class KindShrinker(Shrinker):
 
     def _items_without_base64(self, container: Container, budget: int, path: Path) -> list[Raw]:
         """The first items, each with room for all else that it holds."""
+        self.lists_with_base64.add(path)
         kept: list[Raw] = []
         room = budget - 2
         for index, item in enumerate(container.items(_MOST_PASSED_BYTES, self._loose_bytes)):

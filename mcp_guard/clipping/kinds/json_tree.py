@@ -26,6 +26,8 @@ _FRAME_BYTES = 1024
 _PLAIN_MAP_BYTES = 400
 _MOST_JQ_BYTES = 40_000_000
 """What a plain path reads well within the limits of jq's process."""
+_MOST_FILTERED_BYTES = 5_000_000
+"""The same for a program that needs jq itself."""
 _LEAST_RECORDS = 8
 _MOST_TINY_ITEMS = 50_000
 _MOST_MAPS = 3
@@ -139,6 +141,8 @@ class _Json:
         preview = _preview(self._text, self.shrinker, shrunk._replace(cuts=cuts), told)
         if cuts and _suits_jq(self._text, self.shrinker) and not json_map.is_scattered(cuts):
             preview = self._with_inner_calls(preview, cuts)
+            if cuts[0].path in self.shrinker.lists_with_base64 and len(self._text) <= _MOST_FILTERED_BYTES:
+                preview = replace(preview, resume=json_map.call_without_base64(cuts[0]) or preview.resume)
         shown = before + preview.text + after
         is_whole = preview.is_whole and (before, after) == self._frame(len(self._text) * 8)
         return replace(preview, text=shown, cut_bytes=max(0, len(self._text) - len(shown)), is_whole=is_whole)

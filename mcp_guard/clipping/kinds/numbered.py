@@ -20,6 +20,8 @@ from mcp_guard.wire.text import text_start
 
 _NUMBERED = re.compile(rb"\n *+L?(\d{1,8}+)(?:\t|%b|:| ?\|)" % "→".encode())
 _BLAMED = re.compile(rb"\n\^?[0-9a-f]{7,40}+ [^()\n]{0,200}+\([^\n]{1,120}? (\d{1,8}+)\)")
+_UNNUMBERED_BLANK = rb"\n ++(?=\r?\n)"
+_NOT_BLANK = re.compile(rb"\n *+\S")
 _TITLE_LINES = 3
 _LEAST_LINES = 4
 
@@ -37,12 +39,12 @@ def _margin(opening: bytes) -> re.Pattern[bytes] | None:
     """What stands before each line, if it counts them one by one, and they are no log."""
     for margin in (_NUMBERED, _BLAMED):
         found = list(margin.finditer(opening))
-        if len(found) < max(_LEAST_LINES, opening.count(b"\n") - 1 - _TITLE_LINES):
+        if len(found) < max(_LEAST_LINES, len(_NOT_BLANK.findall(opening)) - _TITLE_LINES):
             continue
         if len({int(each[1]) - index for index, each in enumerate(found)}) == 1:
             is_spaced = all(opening[each.end() : each.end() + 1] in b" \n" for each in found)
-            spaced = re.compile(margin.pattern + b" ?") if is_spaced else margin
-            return None if is_output(spaced.sub(b"\n", opening)[:512]) else spaced
+            whole = re.compile(b"%b%b|%b" % (margin.pattern, b" ?" * is_spaced, _UNNUMBERED_BLANK))
+            return None if is_output(whole.sub(b"\n", opening)[:512]) else whole
     return None
 
 

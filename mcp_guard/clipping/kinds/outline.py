@@ -21,8 +21,9 @@ from mcp_guard.clipping.kinds.lines import Selection, compile_bytes, line_end, l
 from mcp_guard.clipping.kinds.preview import Cutter, Preview, prefix_end
 from mcp_guard.wire.text import abridge_bytes, text_start
 
+MOST_ERRORS = 50
+
 _MOST_MAP_BYTES = 16_384
-_MOST_ERRORS = 50
 _GAP_BYTES = len("\n[mcp-guard: 1000000000 bytes cut] line 1000000000:\n")
 _SHORT_END_BYTES = 2048
 _LEAST_END_BYTES = 100
@@ -42,7 +43,7 @@ _REPORT = (
 )
 _MENTION = (
     rb"\b(?:ERROR|FATAL|FAILED)\b|(?:Error|Exception|\berror|\bfatal): +[^\s{\[]"
-    rb"|\[error opening dir\]|<(?:failure|error)[ >]"
+    rb"|\bFailed to |\[error opening dir\]|<(?:failure|error)[ >]"
 )
 
 
@@ -230,7 +231,7 @@ def error_lines(text: bytes, *, in_code: bool) -> list[int]:
     pattern = compile_bytes(b"(?m)" + (_REPORT if in_code else b"%b|%b" % (_REPORT, _MENTION)))
     found: list[int] = []
     position = 0
-    while len(found) <= _MOST_ERRORS and position >= 0 and (match := pattern.search(text, position)):
+    while len(found) <= MOST_ERRORS and position >= 0 and (match := pattern.search(text, position)):
         inside = match.start() + 1
         near = max(text_start(text), inside - 120)  # of a long line, the words around the report
         found.append(text.rfind(b"\n", near, inside) + 1 or near)
@@ -273,11 +274,11 @@ class Outlined:
             rows = [
                 f"{line} {label(line_at(text, at), width)}" for line, at in zip(lines, errors, strict=True)
             ]
-            if len(rows) <= _MOST_ERRORS and size(whole := ["Errors, by line:", *rows]) <= room:
+            if len(rows) <= MOST_ERRORS and size(whole := ["Errors, by line:", *rows]) <= room:
                 return whole if rows else []
         title = "The first errors, by line (grep finds the rest):"
         fitting = sum(len(title) + 1 + used <= room for used in accumulate(size([row]) for row in rows))
-        return [title, *rows[: min(fitting, _MOST_ERRORS)]] if fitting else []
+        return [title, *rows[: min(fitting, MOST_ERRORS)]] if fitting else []
 
 
 class OpeningContent(Outlined):

@@ -9,6 +9,7 @@ from itertools import islice
 from operator import itemgetter
 
 from mcp_guard.clipping.kinds.lines import Selection, line_numbers
+from mcp_guard.clipping.kinds.outline import MOST_ERRORS, error_lines
 from mcp_guard.clipping.kinds.preview import Cutter, Preview, Resume
 from mcp_guard.clipping.kinds.records_formats import JsonValues, PythonRepr, Records
 from mcp_guard.clipping.kinds.records_map import Profile
@@ -20,6 +21,7 @@ from mcp_guard.wire.text import mark, utf8_floor
 
 _FORMATS = (JsonValues, PythonRepr, RuledTable, AlignedTable, TableRecords)
 _LEAST_RECORDS = 2
+_ERRORS_SHOWN = 4
 _MOST_REPR_BYTES = 10_000_000
 """What jq's process converts well within its time."""
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
@@ -38,7 +40,11 @@ def read(text: bytes) -> Cutter | None:
 
 def likely_formats(text: bytes) -> Iterator[Records]:
     """Each format that the text opens in. Only reading all of it tells."""
-    return filter(None, (each.find(text) for each in _FORMATS))
+    for each in _FORMATS:
+        if (records := each.find(text)) is not None:
+            yield records
+            if each is RuledTable:
+                return  # read by its bars alone, it would be miscounted
 
 
 class _RecordCutter:
@@ -50,6 +56,8 @@ class _RecordCutter:
         self._read()
         if not records.is_settled:
             self._read()
+        if isinstance(records, TableRecords) and self._runs:
+            self._find_errors()
 
     def _read(self) -> None:
         self.profile = Profile()
@@ -63,6 +71,20 @@ class _RecordCutter:
             else:
                 self.profile.add_columns(run.records, run.size)
 
+    def _find_errors(self) -> None:
+        """A log may have the form of a table, with any names or none."""
+        records = self._records
+        found = [at for at in error_lines(self._text, in_code=False) if records.start <= at < records.end]
+        if found:
+            searched = found[-1] + 1 if len(found) >= MOST_ERRORS else len(self._text)
+            places = list(map(self._index_at, found[:_ERRORS_SHOWN]))
+            self.profile.add_reports(places, len(found) * len(self._text) / searched)
+
+    def _index_at(self, offset: int) -> int:
+        number = max(0, bisect_right(self._runs, offset, key=itemgetter(0)) - 1)
+        starts = [start for start, _ in self._records.spans(*self._runs[number])]
+        return self._firsts[number] + max(0, bisect_right(starts, offset) - 1)
+
     def cut(self, budget: int) -> Preview:
         records, text = self._records, self._text
         count = f"{self.profile.count} {records.unit}"
@@ -71,8 +93,10 @@ class _RecordCutter:
         openings = (f"{records.name}: {count} (jq reads it as {records.in_jq}).", f"{count}.")
         told = next(filter(None, (self.profile.map(each, self._find, budget // 2) for each in openings)), "")
         selection = Selection(text, budget - len(told.encode()))
-        if len(text) - records.end <= selection.room // 8:
+        if len(text) - records.end <= selection.room // 4:
             selection.take(records.end, len(text))
+        else:
+            selection.take_suffix(selection.room // 4)
         room = selection.room
         whole_runs = bisect_right(self._runs, room, hi=len(self._runs) - 1, key=itemgetter(1))
         shown, end = self._firsts[whole_runs], self._runs[whole_runs - 1][1] if whole_runs else 0

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 from mcp_guard.clipping.kinds.records_columns import (
@@ -34,6 +34,7 @@ _ERROR_LEVEL = re.compile(r"(?i)err|fatal|crit|panic|severe|emerg|alert|[56]0$")
 _ERROR_WORDS = ("ERROR", "FATAL", "CRITICAL", "Traceback (", "panic:")
 _ERROR_MESSAGE = re.compile("|".join(map(re.escape, _ERROR_WORDS)))
 _MOST_ERRORS = 5000
+_AN_ERROR = "an error"
 _DIGITS = re.compile(r"\w*\d\w*")
 
 
@@ -46,6 +47,7 @@ class Profile:
         self._errors: Counter[str] = Counter()
         """The error records of a log, by their message less its numbers."""
         self._first_errors: dict[str, int] = {}
+        self._reports: list[Oddity] = []
         self._decode: Callable[[bytes], Any] | None = None
         self._misses = 0
 
@@ -80,6 +82,10 @@ class Profile:
             self._add_errors({name: columns[name] for name in _log_fields(columns)})
             self.count += count
 
+    def add_reports(self, places: list[int], count: float) -> None:
+        """The first of about `count` records that report an error in any field. They are odd if few."""
+        self._reports = [Oddity(count, _AN_ERROR, places)]
+
     def map(self, opening: str, find: Find, room: int) -> str:
         """At most `room` bytes, of which the first line is `opening`."""
         room = min(room, _MOST_BYTES) - len(opening.encode())
@@ -112,8 +118,8 @@ class Profile:
     def _odd(self) -> list[tuple[int, list[str]]]:
         """The odd records with their reasons. Each reason gets one record before any gets a second."""
         errors = sorted(self._errors, key=self._errors.__getitem__)[: _MOST_ODD - 2]
-        oddities = [Oddity(0, "an error", [self._first_errors[pattern]]) for pattern in errors]
-        found = sorted(odd for field in self._root.walk() for odd in field.oddities())
+        oddities = [Oddity(0, _AN_ERROR, [self._first_errors[pattern]]) for pattern in errors]
+        found = sorted(chain(self._reports, *(field.oddities() for field in self._root.walk())))
         oddities += (odd for odd in found if odd.weight <= max(_FEW_RECORDS, self.count / 100))
         turns = [(turn, rank, at) for rank, odd in enumerate(oddities) for turn, at in enumerate(odd.places)]
         chosen = list(dict.fromkeys(at for _, _, at in sorted(turns)))[:_MOST_ODD]

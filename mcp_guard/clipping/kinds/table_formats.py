@@ -35,13 +35,19 @@ _NOT_A_NAME = re.compile(r"\d:\d\d|://|^[-+.]?\d[\d.,]*$")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _OF_A_DIFF = re.compile(rb"^(?:diff |@@ |--- )", re.MULTILINE)
 _DIGITS = re.compile(r"\d+")
-_TOTALS = re.compile(rb'(?i)"?(?:grand )?(?:totals?|sum):?"?[,;\t|]')
+_TOTALS = re.compile(
+    rb'(?i)(?:[ |*"]|%b)*+(?:grand )?(?:totals?|sum):?[*"]*+(?: *+(?:[,;\t|]|%b)|  | \d)'
+    % (("│".encode(),) * 2)
+)
+_STATED_ROWS = re.compile(rb"(?m)^(?:\((\d{1,9}) rows?\)|(\d{1,9}) rows? in set)")
+_RULE_LINE = re.compile(r"(?m)^[ |:+]*+---[-| :+]*+$")
 _CLOSING_QUOTE = re.compile(rb'(?:[^"]++|"")*+"')
 _LAST_ROW = "\x01"
 
 
 class TableRecords(Records):
     unit = "rows"
+    _skips_empty_rows = True
 
     def __init__(
         self,
@@ -86,7 +92,7 @@ class TableRecords(Records):
             yield from ((first, min(end, after - 1)) for first, after in pairwise(offsets) if first < end)
             return
         for row, lines_read in self._numbered_rows(run):
-            if any(map(str.strip, row)):
+            if not self._skips_empty_rows or any(map(str.strip, row)):
                 yield offsets[first], min(end, offsets[lines_read] - 1)
             first = lines_read
 
@@ -124,6 +130,9 @@ class TableRecords(Records):
             if cells[0]:
                 yield Run(start, end, len(cells[0]), columns)
             start = end
+        stated = _STATED_ROWS.search(self.text, self.end)
+        if stated and int(stated[1] or stated[2]) != rows + is_total(self.text, self.end):
+            raise ValueError("the table states another number of rows")
 
     def _next_run(self, start: int) -> tuple[int, list[list[Any]], int]:
         """Its end, its columns, and the number of its rows that have another width."""
@@ -133,6 +142,8 @@ class TableRecords(Records):
             if end - start > MOST_RUN_BYTES:
                 raise ValueError("a row is too long")
             run = self._decode(start, end)
+            if self._delimiter in "| " and "---" in run and _RULE_LINE.search(run):
+                raise ValueError("a rule stands among the rows")
             if (columns := self._split(run)) is not None:
                 return end, columns, 0
             *rows, last = self._rows(f"{run}\n{_LAST_ROW}")
@@ -141,7 +152,8 @@ class TableRecords(Records):
             if (closing := _CLOSING_QUOTE.match(self.text, end, self.end)) is None:
                 raise ValueError("a quote is not closed")
             end = self._line_end(closing.end())
-        rows = [row for row in rows if (row and row[0].strip()) or any(map(str.strip, row))]
+        if self._skips_empty_rows:
+            rows = [row for row in rows if (row and row[0].strip()) or any(map(str.strip, row))]
         if self._is_padded:
             rows = [list(map(str.strip, row)) for row in rows]
         misfits = len(rows) - list(map(len, rows)).count(width)
@@ -166,8 +178,9 @@ class TableRecords(Records):
         columns = [cells[index::step] for index in range(step - 1)]
         if self._is_padded:
             columns = [list(map(str.strip, column)) for column in columns]
-        rows = map("".join, zip(*columns, strict=True))
-        return columns if all(map(str.strip, columns[0])) or all(map(str.strip, rows)) else None
+        if not self._skips_empty_rows or all(map(str.strip, columns[0])):
+            return columns
+        return columns if all(map(str.strip, map("".join, zip(*columns, strict=True)))) else None
 
     def _rows(self, run: str) -> list[list[str]]:
         try:
@@ -191,6 +204,10 @@ class TableRecords(Records):
 def is_diff(title: bytes) -> bool:
     """Whether what stands above a table shows it to be part of a diff."""
     return _OF_A_DIFF.search(title) is not None
+
+
+def is_total(text: bytes, line: int) -> bool:
+    return _TOTALS.match(text, line) is not None
 
 
 def _reader(run: str, delimiter: str, has_quoting: bool, *, is_padded: bool = False) -> Any:
@@ -293,7 +310,7 @@ def _before_foot(text: bytes, delimiter: bytes) -> int:
     for _ in range(2 * FOOT_LINES):
         first = line_start(text, end - 1)
         is_row = delimiter in text[first:end] or b'"' in text[first:end]
-        if end - first > _MOST_FOOT_BYTES or (is_row and not _TOTALS.match(text, first)):
+        if end - first > _MOST_FOOT_BYTES or (is_row and not is_total(text, first)):
             break
         end = first
     return end

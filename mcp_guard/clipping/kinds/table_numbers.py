@@ -90,7 +90,7 @@ class NumberColumn:
         return _BARE_POINT.sub(r"\g<1>0.", cell)
 
     def _learn_decimal_sign(self, texts: Collection[str]) -> bool:
-        """False if the points in these cells may mean something else."""
+        """False if the points or commas in these cells may mean something else."""
         if self._may_have_decimal_commas and any(map(_DECIMAL_COMMA.fullmatch, texts)):
             self._decimal_sign = ","
         elif fractions := list(filter(_DECIMAL_POINT.fullmatch, texts)):
@@ -99,7 +99,7 @@ class NumberColumn:
                 map(_GROUPED_BY_POINTS.fullmatch, fractions)
             )
             return not (may_be_thousands or _NAMES_VERSIONS.search(self._name) or _are_versions(fractions))
-        return True
+        return bool(self._decimal_sign) or not any(map(_GROUPED_BY_COMMAS.fullmatch, texts))
 
 
 def _are_versions(fractions: list[str]) -> bool:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from operator import itemgetter
+from itertools import compress, count, islice, pairwise
+from operator import itemgetter, not_
+from typing import Any
 
 from mcp_guard.clipping.kinds.lines import line_end, line_start
-from mcp_guard.clipping.kinds.table_formats import FOOT_LINES, SAMPLE_BYTES, TableRecords, is_diff
+from mcp_guard.clipping.kinds.table_formats import FOOT_LINES, SAMPLE_BYTES, TableRecords, is_diff, is_total
 from mcp_guard.wire.text import text_start
 
 _FRAME_BYTES = 4096
@@ -17,6 +18,7 @@ _AFTER_ROWS = {
     bar: re.compile(rb"\n(?!%b)" % row) for bar, row in (("|", rb"[^\n|]*+\|"), (_BAR, _BAR.encode()))
 }
 _GOES_ON = re.compile(r"(?m)\+(?:\||\n(?: +\|)+[^|\n]*$)")
+_LEAST_WRAPPED_CHARACTERS = 16
 _PIPE = re.compile(r"(?<!\\)\|")
 
 _TITLE_LINES = 3
@@ -27,17 +29,24 @@ _ALIGNED_HEADER = re.compile(
 )
 _COLUMN = re.compile(r"\S+(?: \S+)*")
 _DASHES = re.compile(r"-+")
+_FOOT_RULE = re.compile(rb"[-= ]++\r?\n")
 _GAP = re.compile(r"  +")
 
 
 class RuledTable(TableRecords):
     """As in Markdown, or from a database's shell. It is nearly all of the text."""
 
+    _skips_empty_rows = False
+
     def __init__(self, text: bytes, start: int, end: int, header: str, bar: str) -> None:
         self._bar = bar
         self._has_border = header.lstrip().startswith(bar)
         """Without one, a bar that opens a row follows an empty cell."""
-        super().__init__(text, start, end, bar, self._cells(header))
+        self._bar_places = [at for at, character in enumerate(header) if character == bar]
+        last = line_start(text, end - 1)
+        super().__init__(
+            text, start, last if last > start and is_total(text, last) else end, bar, self._cells(header)
+        )
         self._is_padded = True
 
     @classmethod
@@ -53,6 +62,12 @@ class RuledTable(TableRecords):
                 if table.width > 1:
                     return table
         return None
+
+    def _next_run(self, start: int) -> tuple[int, list[list[Any]], int]:
+        end, columns, misfits = super()._next_run(start)
+        if self._has_border and not misfits and _has_wrapped_cell(columns):
+            raise ValueError("a cell goes on in the next line")
+        return end, columns, misfits
 
     def _split(self, run: str) -> list[list[str]] | None:
         bar = self._bar
@@ -73,11 +88,14 @@ class RuledTable(TableRecords):
         return ((row, number) for number, row in enumerate(self._rows(run), 1))
 
     def _cells(self, line: str) -> list[str]:
-        line = line.strip()
-        if self._bar == "|" and "\\|" in line:
-            cells = [cell.replace("\\|", "|") for cell in _PIPE.split(line)]
+        bar, places = self._bar, self._bar_places
+        if bar == "|" and "\\|" in line:
+            cells = [cell.replace("\\|", "|") for cell in _PIPE.split(line.strip())]
+        elif line.count(bar) > len(places) and all(line.startswith(bar, at) for at in places):
+            # Only the bars that stand under the header's part cells.
+            cells = [line[left + 1 : right].strip() for left, right in pairwise([-1, *places, len(line)])]
         else:
-            cells = line.split(self._bar)
+            cells = line.strip().split(bar)
         if self._has_border:
             return cells[not cells[0] : None if cells[-1] else -1]
         return cells
@@ -93,7 +111,8 @@ class AlignedTable(TableRecords):
         super().__init__(text, start, len(text), " ", [header[each].strip() for each in self._slices])
         for _ in range(FOOT_LINES):
             first = line_start(text, self.end - 1)
-            if first <= start or _GAP.search(self._decode(first, self.end).strip()) or self._fits(first):
+            is_row = _GAP.search(self._decode(first, self.end).strip()) or self._fits(first)
+            if first <= start or (is_row and not is_total(text, first) and not _FOOT_RULE.match(text, first)):
                 break
             self.end = first
 
@@ -133,3 +152,13 @@ class AlignedTable(TableRecords):
         """For columns that widen on the way down, or hold wide characters."""
         rows = list(map(_GAP.split, map(str.strip, lines)))
         return list(map(list, zip(*rows, strict=True))) if set(map(len, rows)) == {self.width} else None
+
+
+def _has_wrapped_cell(columns: list[list[str]]) -> bool:
+    """Whether some row is empty but for what may be the rest of long cells in the row above."""
+    narrow = next((each for each in columns if max(map(len, each)) < _LEAST_WRAPPED_CHARACTERS), columns[0])
+    for row in compress(count(1), map(not_, islice(narrow, 1, None))):
+        above = [len(column[row - 1]) for column in columns if column[row]]
+        if above and min(above) >= _LEAST_WRAPPED_CHARACTERS:
+            return True
+    return False

@@ -33,7 +33,8 @@ _NODE = re.compile(
 )
 _ITEM = re.compile(rb"( *+)- [^\s:]++:.*+(?:\n\1 .*+)*+")
 _ITEM_BYTES = 4096
-_NAME_FIELD = re.compile(rb"\n( ++)((?:name|id|title): [^\r\n]+)")
+_OWN_NAME = re.compile(rb"\n((?:name|id|title): [^\r\n]+)")
+_METADATA_NAME = re.compile(rb"\nmetadata:\r?(?:\n  .*+)*?\n  (name: [^\r\n]+)")
 _COMMENT = re.compile(rb"(?m)^[ \t]*+#.*")
 _LIST_ITEM = re.compile(rb" *- (?![^\s:]+:|\w+ [\"\[])")  # as in Markdown
 
@@ -61,11 +62,12 @@ def outermost_lines(text: bytes) -> Outline:
 
 
 def _name_of_item(text: bytes, start: int) -> bytes:
-    """The outermost field that names an item of a YAML list, if the item opens with another."""
-    item = _ITEM.match(text, start, start + _ITEM_BYTES)
-    fields = _NAME_FIELD.findall(b"\n" + item[0].replace(b"- ", b"  ", 1)) if item else []
-    name: bytes = min(fields, key=lambda field: len(field[0]), default=(b"", b""))[1]
-    return b"" if name in line_at(text, start) else name
+    """The field that names an item of a YAML list, if the item opens with another."""
+    if (item := _ITEM.match(text, start, start + _ITEM_BYTES)) is None:
+        return b""
+    fields = item[0].replace(b"\n%b  " % item[1], b"\n").replace(b"- ", b"\n", 1)
+    found = _OWN_NAME.search(fields) or _METADATA_NAME.search(fields)
+    return found[1] if found and found[1] not in line_at(text, start) else b""
 
 
 def _shallow_lines(text: bytes) -> tuple[list[int], int | None]:

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import tracemalloc
 from random import Random
 
@@ -144,7 +145,11 @@ def test_the_pictures_of_a_notebook_give_way_to_the_cells_that_follow(image_byte
     assert count > 12
     assert [cell["source"] for cell in shown["cells"]] == [cell["source"] for cell in cells[:count]]
     assert is_part_of(shown, {"cells": cells})
-    assert preview.resume == {"jq": f".cells[{count}:]"}
+    clipper = Clipper(max_bytes=60_000)
+    stored = re.search(r'"id":"(\S{16})"', clipper.clip_text(json.dumps({"cells": cells})))[1]
+    rest = json.loads(clipper.read({"id": stored, **preview.resume}).partition("\n")[0])
+    assert [cell["source"] for cell in rest] == [cell["source"] for cell in cells[count:]]
+    assert MARK.fullmatch(rest[-1]["outputs"][0]["data"]["image/png"])
 
 
 def test_what_was_cut_inside_is_listed_for_the_write_back_check():

@@ -1,6 +1,7 @@
 """What holds for every kind of document, at any budget."""
 
 import codecs
+import itertools
 import re
 from functools import partial
 from random import Random
@@ -103,6 +104,12 @@ def test_a_number_before_each_line_changes_nothing_in_the_map(name, margin):
         check_preview(listing, cutter_for(listing, "auto"), 3000).map
         == kind.read(text.encode()).cut(3000).map
     )
+
+
+def test_blank_lines_may_go_without_a_number():
+    text, numbers = documents.python_source(Random(3), 90)[0], itertools.count(1)
+    listing = "".join(f"{next(numbers):6}\t{line}\n" if line else "       \n" for line in text.splitlines())
+    assert cutter_for(listing.encode(), "auto").cut(3000).map == source.read(text.encode()).cut(3000).map
 
 
 def test_numbered_lines_may_have_a_title_and_start_anywhere():

@@ -101,6 +101,17 @@ SAVED = {
     "spaces": as_csv(ORDERS).replace(",", ", "),
     "a fence": f"```csv\n{as_csv(ORDERS)}```\n(3000 rows)",
     "a row of totals": as_csv(ORDERS) + "Total,,,33000000.25,\n",
+    "markdown with totals": as_markdown(ORDERS) + "| **Total** | | | 33000000.25 | |\n",
+    "a box with totals": printed(
+        ORDERS, "│ {} │ {} │ {} │ {} │ {} │", "├──┼──┤", "│ Total │ │ │ 9 │ │\n└──┴──┘"
+    ),
+    "columns with totals": printed(
+        ORDERS,
+        "{:>5} {:16} {:8} {:>9} {}",
+        f"----- {'-' * 16} -------- --------- -----",
+        "-----  ---",
+        f"Total{9:36}",
+    ),
     "no last line end": as_csv(ORDERS).rstrip(),
     "markdown under a heading": "# Orders\r\n\r\n" + as_markdown(ORDERS).replace("\n", "\r\n") + "\r\nDone.",
     "markdown without outer pipes": re.sub(r"(?m)^\| | \|$", "", as_markdown(ORDERS)),
@@ -126,6 +137,68 @@ def test_a_printed_cell_of_several_lines_is_not_counted_as_several_rows(cells):
     rest = " more   | " if "+" in cells[0] else "        | more"
     text = " a      | b\n--------+----\n" + " {}| {}\n{}\n".format(*cells, rest) * 300
     assert records.read(text.encode()) is None
+
+
+SALES = [{"id": n, "note": "gift", "amount": 2} for n in range(300)]
+BOXED = "| {:>4} | {:20} | {:>6} |"
+MISCOUNTED = {
+    "a stated count": printed(SALES, BOXED, "+------+----+", "+------+----+", "(299 rows)"),
+    "a wrapped cell": printed(
+        [*SALES, SALES[0] | {"note": "a long note that wra"}, {"id": "", "note": "ps", "amount": ""}],
+        BOXED,
+        "|-|-|-|",
+    ),
+    "two in a row": printed(SALES, BOXED, "|---|---|---|") * 2,
+    "two with borders": ("+---+---+\n" + printed(SALES, BOXED, "+---+---+", "+---+---+")) * 2,
+    "two under dashes": printed(SALES, "{:4}  {:4}  {}", "----  ----  ------") * 2,
+}
+
+
+@pytest.mark.parametrize("text", MISCOUNTED.values(), ids=MISCOUNTED)
+def test_a_printed_table_whose_lines_are_not_its_rows_gets_no_count(text):
+    assert records.read(text.encode()) is as_input(text.encode()) is None
+
+
+@pytest.mark.parametrize("row", [BOXED, " {:>4} | {:20} | {:>6}"])
+def test_a_printed_row_may_be_all_nulls_or_hold_a_bar(row):
+    rows = [*SALES, dict.fromkeys(SALES[0], ""), SALES[0] | {"note": "a | b"}]
+    text = printed(rows, row, "------+------+----", "(302 rows)")
+    assert "302 rows" in cut(text).map
+    assert for_jq(text)[-2:] == [{"id": None, "note": "", "amount": None}, rows[-1]]
+
+
+@pytest.mark.parametrize("failure", ["ERROR payment declined", "Error: no image", "Failed to pull it"])
+@pytest.mark.parametrize(
+    ("heading", "row"),
+    [
+        ("", "{}\tweb\t{}\n"),
+        ("| n | result |\n|---|---|\n", "| {} | {} |\n"),
+        ("Step   Output\n-----  ---\n", "{:<7}{}\n"),
+    ],
+)
+def test_a_rare_error_in_any_column_makes_its_row_odd(heading, row, failure):
+    def log(is_failure):
+        return heading + "".join(
+            row.format(n, f"{failure} {n}" if is_failure(n) else f"batch {n}") for n in range(9000)
+        )
+
+    assert odd_lines(cut(log(lambda n: n == 7000)))[0].endswith(row.format(7000, f"{failure} 7000").rstrip())
+    assert f"{failure} 149" in odd_lines(cut(log(lambda n: n % 150 == 149)))[0]
+    assert odd_lines(cut(log(lambda n: n % 9 == 8))) == []
+
+
+def test_the_end_of_a_long_report_after_a_table_is_shown():
+    report = (
+        "\nTraceback (most recent call last):\n" + '  File "a.py", line 3, in f\n' * 90 + "ValueError: no\n"
+    )
+    assert cut(as_markdown(ORDERS) + report, 1500).text.endswith(b"ValueError: no\n")
+
+
+@pytest.mark.parametrize("last", ["2.5", "7"])
+def test_a_few_grouped_numbers_are_never_left_out_of_a_column_of_numbers(last):
+    cells = [*["200", "300", "400", "1,500"] * 5000, last]
+    text = as_csv([{"place": "north", "amount": cell} for cell in cells])
+    assert [row["amount"] for row in for_jq(text)] == cells
 
 
 def test_the_odd_row_of_aligned_columns_is_found_also_where_they_widen():
