@@ -171,9 +171,9 @@ class TableRecords(Records):
         if ('"' in run and self._has_quoting) or "\r" in run:
             return None
         delimiter, step = self._delimiter, self.width + 1
-        cells = run.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
-        line_ends = cells[step - 1 :: step]
-        if len(cells) % step != step - 1 or not line_ends.count("\n") == len(line_ends) == run.count("\n"):
+        parted = run.replace("\n", f"{delimiter}\n{delimiter}")
+        cells, breaks = parted.split(delimiter), (len(parted) - len(run)) // 2
+        if len(cells) != breaks * step + self.width or cells[step - 1 :: step].count("\n") != breaks:
             return None
         columns = [cells[index::step] for index in range(step - 1)]
         if self._is_padded:
@@ -263,8 +263,6 @@ def _count_titles(rows: list[tuple[list[str], int]], width: int) -> int:
     for at in (at for at in filled[1:] if at < min(_TITLE_ROWS, wide[-1])):
         (first, _), (_, line_above), (header, line), (_, line_below) = rows[filled[0]], *rows[at - 1 : at + 2]
         body = [rows[later][0] for later in wide if later > at]
-        if not _is_header(header, body):
-            continue
         numeric = [
             index
             for index, cells in enumerate(zip(*body, strict=True))
@@ -276,7 +274,7 @@ def _count_titles(rows: list[tuple[list[str], int]], width: int) -> int:
             header[index] and (not first[index] or A_NUMBER.fullmatch(first[index]))
             for index in range(1, width)
         )
-        if names_numbers + is_set_apart + is_under_title >= 2:
+        if names_numbers + is_set_apart + is_under_title >= 2 and _is_header(header, body):
             return at
     return filled[0] if filled else len(rows)
 

@@ -13,6 +13,7 @@ BLANKS = frozenset({"", "NULL", "null", "\\N", "None", "NA", "N/A", "n/a", "#N/A
 """They stand for no value, and so say nothing of a column's type."""
 
 _NUMBER_BYTES = b"0123456789.,-+eE "
+_OPENS_AS_NUMBER = re.compile(r"[ .0-9-]")
 _LEADING_ZERO = re.compile(r"0[0-9]+")
 _FIRST_GROUP = r"-?[1-9][0-9]{0,2}"
 _GROUPED_BY_POINTS = re.compile(rf"{_FIRST_GROUP}(?:\.[0-9]{{3}})+(?:,[0-9]+)?")
@@ -63,7 +64,8 @@ class NumberColumn:
             del texts[blank]
         found = list(texts)
         if (numbers := self._plain(",".join(found), len(found), loads)) is None:
-            written = {cell: number for cell in texts if A_NUMBER.fullmatch(number := self._as_json(cell))}
+            likely = filter(_OPENS_AS_NUMBER.match, texts)
+            written = {cell: number for cell in likely if A_NUMBER.fullmatch(number := self._as_json(cell))}
             found, numbers = list(written), loads(f"[{','.join(written.values())}]".encode())
         self._lead += 2 * sum(map(texts.__getitem__, found)) - texts.total()
         if self._lead < 0 or any(map(_LEADING_ZERO.fullmatch, texts.keys() - found)):
